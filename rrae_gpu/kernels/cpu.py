@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import marshal
 import threading
 from collections.abc import Callable
 from functools import cache
+from numbers import Number
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -21,6 +21,8 @@ from rrae_gpu.kernels.team import Array, bind
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _compiling = threading.Lock()
 
+log = logging.getLogger(__name__)
+
 
 class _Notice(event.Listener):
     """Says once that a kernel was not in the disk cache."""
@@ -29,7 +31,7 @@ class _Notice(event.Listener):
 
     def on_start(self, event: Any) -> None:
         if not self.said:
-            logging.getLogger(__name__).info("Compiling the CPU kernels. Later runs load them from disk.")
+            log.info("Compiling the CPU kernels, once.")
         self.said = True
 
     def on_end(self, event: Any) -> None:
@@ -39,25 +41,46 @@ class _Notice(event.Listener):
 _notice = _Notice()
 
 
+def fingerprint(entry: FunctionType) -> str:
+    """A hash of every source file that `entry` reaches, and of the constants that it reads from other files."""
+    functions = [entry]
+
+    def note(function: FunctionType) -> FunctionType:
+        functions.append(function)
+        return function
+
+    functions.append(bind(entry, note, simd.WORDS))
+    files = {__file__, simd.__file__} | {function.__code__.co_filename for function in functions}
+    constants = {
+        (function.__module__, name, repr(value))
+        for function in functions
+        for name, value in function.__globals__.items()
+        if isinstance(value, Number)
+    }
+    sources = sorted(Path(file).read_bytes() for file in files)
+    return hashlib.sha256(repr((sources, sorted(constants))).encode()).hexdigest()[:12]
+
+
+def _compile_part(function: FunctionType) -> Any:
+    is_pass = "barrier" in function.__code__.co_names and function.__name__ != "barrier"
+    options: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "forceinline": not is_pass}
+    return numba.njit(function, **options)
+
+
 @cache
 def _compile(entry: FunctionType) -> Any:
-    fingerprint = hashlib.sha256(Path(simd.__file__).read_bytes())
-
-    def compile_function(function: FunctionType) -> Any:
-        constants = sorted((k, v) for k, v in function.__globals__.items() if isinstance(v, int | float))
-        parts.append(marshal.dumps((function.__code__.co_code, function.__code__.co_consts, repr(constants)), 2))
-        is_pass = "barrier" in function.__code__.co_names and function.__name__ != "barrier"
-        options: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "forceinline": not is_pass}
-        return numba.njit(function, **options)
-
-    parts: list[bytes] = []
-    kernel = bind(entry, compile_function, simd.WORDS)
+    function = bind(entry, _compile_part, simd.WORDS)
     # Numba's cache notices changes to the entry's own file only, so the name stands for all that it calls.
-    fingerprint.update(b"".join(sorted(parts)))
-    kernel.__qualname__ += "_" + fingerprint.hexdigest()[:12]
-    signature = numba.void(numba.float32[::1], numba.float64[::1], numba.float64[::1], numba.int32[:, ::1])
+    function.__qualname__ += "_" + fingerprint(entry)
+    kernel = numba.njit(function, nogil=True, **OPTIONS)
+    try:
+        kernel.enable_caching()
+    except RuntimeError:
+        log.info("No folder for compiled kernels is writable, so every run compiles them. Set NUMBA_CACHE_DIR.")
     with event.install_listener("numba:compile", _notice):
-        return numba.njit(signature, nogil=True, cache=True, **OPTIONS)(kernel)
+        kernel.compile(numba.void(numba.float32[::1], numba.float64[::1], numba.float64[::1], numba.int32[:, ::1]))
+    kernel.disable_compile()
+    return kernel
 
 
 def launch(entry: Callable[..., None], work: Array, state: Array, info: Array, levels: Array) -> None:
