@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.linalg import solveh_banded
 
 from rrae_gpu.fem.element import CORNERS, element_stiffness
-from rrae_gpu.fem.mesh import discretize
+from rrae_gpu.problem.mesh import discretize
 
 
 def banded_solver(config):

@@ -5,7 +5,7 @@ from harness import warm
 from threadpoolctl import threadpool_limits
 
 import rrae_gpu as rg
-from rrae_gpu.fem.mesh import stack_meshes
+from rrae_gpu.problem.mesh import stack_meshes
 from rrae_gpu.solvers.multigrid import cg, layout
 from rrae_gpu.solvers.multigrid.workspace import Workspace
 from rrae_gpu.solvers.system import System

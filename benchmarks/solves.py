@@ -8,7 +8,7 @@ from harness import process_per_core, version, warm
 
 import rrae_gpu as rg
 from rrae_gpu.device import array_module, cpu_threads
-from rrae_gpu.fem.mesh import stack_meshes
+from rrae_gpu.problem.mesh import stack_meshes
 from rrae_gpu.solvers.assembly import assemble
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.solvers.system import System

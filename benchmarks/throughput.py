@@ -10,7 +10,7 @@ from harness import command, main, once, process_per_core, version, warm
 import rrae_gpu as rg
 from rrae_gpu.config import VOLUME
 from rrae_gpu.device import cpu_threads
-from rrae_gpu.study.sampling import sample
+from rrae_gpu.runs.sampling import sample
 
 PEER_ITERATIONS = 40
 

@@ -64,19 +64,20 @@ def check(
     params: o.Params = None,
     variable: o.Variable = None,
     stack_axis: o.StackAxis = None,
+    order: o.Order = None,
     changes: o.Set = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
     as_json: o.Json = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Analyse any design by FE. Without a problem, it is a half-MBB beam."""
+    """Analyse any design by FE. Without a problem, it is the one that the file carries, or a half-MBB beam."""
     if out:
         check_output(out, overwrite, is_design=False)
     source, settings = o.problem_source(run, config, problem), o.settings(changes, {"domain.elements": elements})
     result = rg.check(
         source,
-        rg.File(design, variable, stack_axis),
+        rg.File(design, variable, stack_axis, order),
         parameters=params,
         settings=settings,
         device=device,
@@ -91,10 +92,12 @@ def export(
     run: o.RunOption = None,
     config: o.ConfigOption = None,
     problem: o.Problem = None,
+    elements: o.Elements = None,
     index: Annotated[int | None, Option(help="Pick one design of a stack, counting from 0.")] = None,
     params: o.Params = None,
     variable: o.Variable = None,
     stack_axis: o.StackAxis = None,
+    order: o.Order = None,
     changes: o.Set = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
@@ -102,14 +105,14 @@ def export(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Convert a design: arrays, PNG, VTK, or SVG, DXF and STL with an as-made check."""
-    source, file = o.problem_source(run, config, problem), rg.File(design, variable, stack_axis)
+    source, file = o.problem_source(run, config, problem), rg.File(design, variable, stack_axis, order)
     result = rg.export(
         source,
         file,
         out,
         index=index,
         parameters=params,
-        settings=o.pairs(changes),
+        settings=o.settings(changes, {"domain.elements": elements}),
         overwrite=overwrite,
         device=device,
         solver=solver,

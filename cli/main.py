@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from typing import Annotated
@@ -9,7 +10,7 @@ from typing import Annotated
 import typer
 
 import rrae_gpu as rg
-from rrae_gpu.errors import RraeError
+from rrae_gpu.errors import RraeError, is_out_of_memory
 
 from . import designs, queries, runs
 from . import options as o
@@ -68,13 +69,17 @@ def main(arguments: list[str] | None = None) -> None:
     log, handler = logging.getLogger("rrae_gpu"), logging.StreamHandler(sys.stderr)
     log.setLevel(logging.INFO)
     log.addHandler(handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack a sign such as the 2 of R²
     try:
         app(arguments, prog_name="rrae-gpu")
-    except (RraeError, MemoryError, OSError) as error:
-        print(
-            f"Error: {error}" if not isinstance(error, MemoryError) else f"Error: out of memory. {error}",
-            file=sys.stderr,
-        )
+    except (RraeError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"Error: out of memory. {error!s:.200}", file=sys.stderr)
+        sys.exit(1)
     finally:
         log.removeHandler(handler)

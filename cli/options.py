@@ -12,7 +12,7 @@ COMMON = "Common options"
 RunArgument = Annotated[Path, Argument(help="A run folder.", show_default=False)]
 ConfigArgument = Annotated[Path | None, Argument(help="A TOML config.", show_default=False)]
 DesignArgument = Annotated[
-    Path, Argument(help="A design or a stack: .npy, .npz, .h5, .mat, .csv or .png.", show_default=False)
+    Path, Argument(help="A design or a stack: .npy, .npz, .h5, .mat, .csv, .xlsx or a picture.", show_default=False)
 ]
 Out = Annotated[
     Path, Option("--out", "-o", help="The file to write. Its extension chooses the format.", show_default=False)
@@ -30,9 +30,12 @@ Limits = Annotated[
     ),
 ]
 Tolerance = Annotated[float | None, Option(help="The relative error that is accepted, such as 0.05.")]
-Params = Annotated[Path | None, Option(metavar="TABLE", help="A CSV file: a column per config key, a row per sample.")]
-Variable = Annotated[str | None, Option(help="The array's name in a .npz, .h5 or .mat file.")]
+Params = Annotated[
+    Path | None, Option(metavar="TABLE", help="A spreadsheet: a column per config key, a row per sample.")
+]
+Variable = Annotated[str | None, Option(help="The array's name in a .npz, .h5 or .mat file, or a workbook's sheet.")]
 StackAxis = Annotated[int | None, Option(help="The axis that counts samples: by default the first, or MATLAB's last.")]
+Order = Annotated[str | None, Option(help="How a flat design runs: along rows (NumPy) or down columns (MATLAB).")]
 Memory = Annotated[str | None, Option(help="Memory for work arrays and training data, such as 8GB.")]
 Seed = Annotated[int | None, Option(min=0, help="Seeds everything random.", rich_help_panel=COMMON)]
 Set = Annotated[
@@ -51,8 +54,8 @@ def pairs(texts: list[str] | None, option: str = "--set") -> dict[str, Any]:
         key, sign, value = (part.strip() for part in text.partition("="))
         if not (key and sign and value):
             raise InputError(f"{option} takes KEY=VALUE, not '{text}'.")
-        if option == "--max" and key in found:
-            raise InputError(f"--max names {key} twice.")
+        if key in found:
+            raise InputError(f"{option} names {key} twice.")
         try:
             found[key] = tomllib.loads(f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:
@@ -69,8 +72,8 @@ def number_or_text(text: str) -> float | str:
 
 def settings(texts: list[str] | None, shorthands: dict[str, Any]) -> dict[str, Any]:
     given, changes = {key: value for key, value in shorthands.items() if value is not None}, pairs(texts)
-    for key in given.keys() & changes.keys():
-        raise InputError(f"{key} is given twice: by --set and by its own option.")
+    if twice := sorted(given.keys() & changes.keys()):
+        raise InputError(f"{twice[0]} is given twice: by --set and by its own option.")
     return given | changes
 
 

@@ -53,54 +53,70 @@ def print_figures(figures: dict[str, Any], indent: str = "") -> None:
         if isinstance(value, dict) and value:
             print(f"{indent}{name}")
             print_figures(value, f"{indent}  ")
-        elif key not in ("notes", "reason") and value not in (None, {}):
+        elif key not in ("notes", "reason", "faults") and value not in (None, {}):
             print(f"{indent}{name:<{26 - len(indent)}} {text(value)}")
 
 
+def _print_samples(records: list[dict[str, Any]]) -> None:
+    keys = [key for key in COLUMNS if any(key in record for record in records)]
+    rows = [
+        [str(number), *(text(record.get(key)) for key in keys)] for number, record in enumerate(records[:MOST_ROWS])
+    ]
+    print_table(["sample", *(key.replace("_", " ") for key in keys)], rows)
+    if len(records) > MOST_ROWS:
+        print(f"... and {len(records) - MOST_ROWS} more; --json lists them all.")
+
+
+def _print_remarks(records: list[dict[str, Any]]) -> None:
+    failures, notes = [], []
+    for number, record in enumerate(records):
+        sample = f" (sample {number})" if len(records) > 1 else ""
+        if record.get("reason"):
+            failures.append(f"Failed{sample}: {record['reason']}")
+        notes += [f"Note{sample}: {note}" for note in record["notes"]]
+    remarks = failures + notes
+    for remark in remarks[:MOST_ROWS]:
+        print(remark, file=sys.stderr)
+    if len(remarks) > MOST_ROWS:
+        print(f"... and {len(remarks) - MOST_ROWS} more.", file=sys.stderr)
+
+
 def finish(result: Any, as_json: bool) -> None:
-    """Print a result, and exit with code 3 if a sample failed its check or missed its target."""
-    records = result.records
+    """Print a result, and exit with code 3 if a sample is not ok."""
+    records, summary = result.records, result.summary
     if as_json:
-        print_json(records, result.summary)
+        print_json(records, summary)
     else:
         if len(records) == 1:
             print_figures(records[0])
         else:
-            keys = [key for key in COLUMNS if key in records[0]]
-            rows = [
-                [str(number), *(text(record.get(key)) for key in keys)]
-                for number, record in enumerate(records[:MOST_ROWS])
-            ]
-            print_table(["sample", *(key.replace("_", " ") for key in keys)], rows)
-            if len(records) > MOST_ROWS:
-                print(f"... and {len(records) - MOST_ROWS} more; --json lists them all.")
-        for key, wording in (("backend", "Solved with {}."), ("out", "Wrote {}.")):
-            if key in result.summary:
-                print(wording.format(result.summary[key]))
+            _print_samples(records)
+        for key, wording in (("problem", "Problem: {}."), ("backend", "Solved with {}."), ("out", "Wrote {}.")):
+            if key in summary:
+                print(wording.format(summary[key]))
     sys.stdout.flush()
-    messages = [
-        f"{kind}{f' (sample {number})' * (len(records) > 1)}: {message}"
-        for kind, key in (("Failed", "reason"), ("Note", "notes"))
-        for number, record in enumerate(records)
-        for message in ((record.get(key) or []) if key == "notes" else filter(None, [record.get(key)]))
-    ]
-    for message in messages[:MOST_ROWS] + [f"... and {len(messages) - MOST_ROWS} more."] * (len(messages) > MOST_ROWS):
-        print(message, file=sys.stderr)
-    if any(record.get("ok") is False for record in records):
+    _print_remarks(records)
+    if not all(outcome.ok for outcome in result.outcomes):
         raise typer.Exit(FAILED)
 
 
 def finish_run(run: Any, as_json: bool) -> None:
-    metrics = run.metrics
+    """Print a run, and exit with code 3 if none of its designs is ok."""
     if as_json:
-        return print_json(run.records(), {"out": str(run.path), **metrics})
+        print_json(run.records(), {"out": str(run.path), "problem": run.config.problem.title, **run.metrics})
+    else:
+        _print_run(run, run.metrics)
+    if not run.columns["ok"].any():
+        raise typer.Exit(FAILED)
+
+
+def _print_run(run: Any, metrics: dict[str, Any]) -> None:
     from rrae_gpu.report.tables import error_table, figure
 
     counts = metrics["designs"]
-    print(
-        f"{counts['train']} training and {counts['test']} test designs"
-        + f", with {metrics.get('backend')}" * ("backend" in metrics)
-    )
+    backend = f", with {metrics['backend']}" if "backend" in metrics else ""
+    print(f"Problem: {run.config.problem.title}.")
+    print(f"{counts['train']} training and {counts['test']} test designs{backend}")
     if metrics["seconds"]:
         print("Seconds: " + ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in metrics["seconds"].items()))
     if counts["left_out"]:
@@ -113,4 +129,4 @@ def finish_run(run: Any, as_json: bool) -> None:
         print(f"The FE stress of the refined designs is within {figure(mismatch)} of the request.")
     print(f"\nReport: {run.path / 'report.html'}")
     if (run.path / "preview.png").exists():
-        print(f"The first design under its supports and loads: {run.path / 'preview.png'}")
+        print(f"A design under its supports and loads: {run.path / 'preview.png'}")

@@ -22,6 +22,7 @@ def geo2sol(
     params: o.Params = None,
     variable: o.Variable = None,
     stack_axis: o.StackAxis = None,
+    order: o.Order = None,
     changes: o.Set = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
@@ -31,7 +32,7 @@ def geo2sol(
     """Predict a response from geometry. Where FE disagrees, you get the FE answer."""
     check_output(out, overwrite, dimensions=2 if qoi.lower() == "field" else 1, is_design=False)
     result = rg.load(run, device=device, solver=solver).geo2sol(
-        rg.File(design, variable, stack_axis),
+        rg.File(design, variable, stack_axis, order),
         qoi,
         check=not no_check,
         tolerance=tolerance,
@@ -51,6 +52,7 @@ def sol2geo(
     params: o.Params = None,
     variable: o.Variable = None,
     stack_axis: o.StackAxis = None,
+    order: o.Order = None,
     changes: o.Set = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
@@ -60,7 +62,7 @@ def sol2geo(
     """Find a geometry with a given response, refined and checked by FE."""
     check_output(out, overwrite)
     number = o.number_or_text(target)
-    wanted = number if isinstance(number, float) else rg.File(Path(target), variable, stack_axis)
+    wanted = number if isinstance(number, float) else rg.File(Path(target), variable, stack_axis, order)
     result = rg.load(run, device=device, solver=solver).sol2geo(
         wanted, qoi, refine=not no_refine, tolerance=tolerance, parameters=params, settings=o.pairs(changes)
     )

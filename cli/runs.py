@@ -72,9 +72,12 @@ def import_designs(
     out: Annotated[Path, Option("--out", "-o", help="The run folder to make.", show_default=False)],
     config: o.ConfigOption = None,
     problem: o.Problem = None,
+    elements: o.Elements = None,
     params: o.Params = None,
     variable: o.Variable = None,
     stack_axis: o.StackAxis = None,
+    order: o.Order = None,
+    as_is: Annotated[bool, Option("--as-is", help="Accept designs that look flipped or transposed.")] = False,
     test_share: Annotated[float, Option(help="The share of the designs held out for testing.")] = 0.2,
     seed: o.Seed = None,
     changes: o.Set = None,
@@ -93,9 +96,11 @@ def import_designs(
         parameters=params,
         variable=variable,
         stack_axis=stack_axis,
+        order=order,
+        as_is=as_is,
         test_share=test_share,
         seed=seed or 0,
-        settings=o.pairs(changes),
+        settings=o.settings(changes, {"domain.elements": elements}),
         overwrite=overwrite,
         device=device,
         solver=solver,
@@ -113,6 +118,11 @@ def properties(
         Path | None, Option("--out", "-o", help="The folder for a table's models: TABLE.properties by default.")
     ] = None,
     params: o.Params = None,
+    strain_column: Annotated[str | None, Option(help="The curves' column of strain or extension.")] = None,
+    stress_column: Annotated[str | None, Option(help="The curves' column of stress.")] = None,
+    load_column: Annotated[str | None, Option(help="The curves' column of load, in place of a stress.")] = None,
+    area: Annotated[float | None, Option(help="The cross-section that carries the load, in square mm.")] = None,
+    gauge_length: Annotated[float | None, Option(help="Turns an extension into a strain; in its unit.")] = None,
     seed: o.Seed = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
@@ -122,7 +132,19 @@ def properties(
     """Train MLPs that predict stiffness and strength, or reuse the saved ones."""
     from rrae_gpu.report.tables import property_table
 
-    models = rg.properties(source, out=out, seed=seed, overwrite=overwrite, device=device, solver=solver)
+    models = rg.properties(
+        source,
+        out=out,
+        strain_column=strain_column,
+        stress_column=stress_column,
+        load_column=load_column,
+        area=area,
+        gauge_length=gauge_length,
+        seed=seed,
+        overwrite=overwrite,
+        device=device,
+        solver=solver,
+    )
     if predict:
         finish(models.predict(predict, model=model, parameters=params), as_json)
     elif as_json:

@@ -1,46 +1,60 @@
-"""The TOML config: its schema, reading it, and changing single keys."""
+"""A config: a problem, with the settings for optimizing it, sweeping it and learning from it."""
 
 from __future__ import annotations
 
-import copy
-import os
-import re
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
-from rrae_gpu.analysis.figures import Probed
 from rrae_gpu.errors import InputError
-from rrae_gpu.fem.problem import Problem, preset_name
-from rrae_gpu.schema import FORMAT_VERSION, AnyCase, Table, check_version, nearest
-from rrae_gpu.topopt.settings import Optimizer
+from rrae_gpu.formats.masks import embed_masks
+from rrae_gpu.overrides import Settings, Tables, flatten, overridden, split_key
+from rrae_gpu.problem.definition import Problem
+from rrae_gpu.schema import FORMAT_VERSION, AnyCase, Table, check_version, nearest, refuse_unknown_keys
 
 MOST_DESIGNS = 1_000_000
 FEWEST_TO_TRAIN = 3
-MOST_BYTES = 100_000_000
 MOST_RANK = 64
 VOLUME = "optimizer.volume_fraction"
-MASK_DETAIL = 4  # a mask keeps this many pixels per element, enough for the as-made check
 
-Settings: TypeAlias = Mapping[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+class Optimizer(Table):
+    """The defaults are top88's."""
+
+    volume_fraction: Annotated[float, Field(ge=0.005, le=1)] = 0.5  # of the whole grid, regions included
+    filter: Annotated[Literal["sensitivity", "density"], AnyCase] = "sensitivity"
+    filter_radius: Annotated[float, Field(gt=0, le=100)] = 1.5  # in elements
+    move_limit: Annotated[float, Field(gt=0, le=1)] = 0.2
+    stop_change: Annotated[float, Field(ge=0, lt=1)] = 0.01
+    max_iterations: Annotated[int, Field(ge=1, le=100_000)] = 2000
+    projection: bool = False
+    projection_beta: Annotated[float, Field(ge=1, le=64)] = 32.0  # reached by doubling, from 1
+    projection_period: Annotated[int, Field(ge=1)] = 30  # most iterations between two doublings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _projection_filters_density(cls, values: Any) -> Any:
+        return {"filter": "density"} | values if isinstance(values, dict) and values.get("projection") else values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.projection and self.filter != "density":
+            raise ValueError('projection needs filter = "density"')
+        if self.stop_change >= self.move_limit:
+            raise ValueError("stop_change must be below move_limit, or the first iteration would count as converged")
+        return self
 
 
 def _rank(value: Any) -> int | str:
-    if value == "auto" or (isinstance(value, int | np.integer) and 1 <= value <= MOST_RANK):
-        return value if value == "auto" else int(value)
+    if value == "auto":
+        return value
+    if isinstance(value, int | np.integer) and 1 <= value <= MOST_RANK:
+        return int(value)
     raise ValueError(f'expected a rank from 1 to {MOST_RANK}, or "auto", not {value!r:.60}')
 
 
@@ -76,28 +90,75 @@ class Model(Table):
     seed: Seed = 0
 
 
-class Config(Probed):
-    """A problem with every other table of the TOML file. It is immutable; `changed` makes copies."""
+def _migrated(tables: Tables) -> Tables:
+    """In format version 1, a load that lay partly over void moved onto the rest."""
+    version, loads = tables.get("format_version", FORMAT_VERSION), tables.get("loads")
+    if not isinstance(version, int):
+        raise InputError(f"format_version must be a whole number, not {version!r:.60}.")
+    check_version(version, "The config")
+    tables = {name: table for name, table in tables.items() if name != "format_version"}
+    if version == 1 and tables.get("regions") and isinstance(loads, dict):
+        tables["loads"] = {
+            name: {"over_void": "skip"} | load if isinstance(load, dict) else load for name, load in loads.items()
+        }
+    return tables
 
-    format_version: int = FORMAT_VERSION
+
+def _children(value: Any) -> dict[str, Any]:
+    if isinstance(value, tuple):
+        return {str(number): item for number, item in enumerate(value)}
+    return dict(value) if isinstance(value, dict | Table) else {}
+
+
+class Config(Table):
+    """Every table of the TOML file. It is immutable; `changed` makes copies."""
+
+    problem: Problem
     optimizer: Optimizer = Optimizer()
     sweep: Sweep = Sweep()
     model: Model = Model()
 
     @model_validator(mode="before")
     @classmethod
-    def _ranks_follow_the_sweep(cls, values: Any) -> Any:
+    def _ranks_follow_the_sweep(cls, values: dict[str, Any]) -> Any:
         """The paper's ranks suit one parameter. Several need more room."""
-        if isinstance(values, dict) and isinstance(values.get("model", {}), dict):
-            vary = values["sweep"].get("vary") if isinstance(values.get("sweep"), dict) else None
-            if isinstance(vary, dict) and (count := len(dict(flatten(vary)))) > 1:
-                ranks = dict.fromkeys(("geometry_rank", "line_rank", "field_rank"), min(MOST_RANK, 2 * count + 2))
-                return values | {"model": ranks | values.get("model", {})}
+        sweep, model = values.get("sweep"), values.get("model", {})
+        vary = sweep.get("vary") if isinstance(sweep, dict) else None
+        if isinstance(vary, dict) and isinstance(model, dict) and (count := len(dict(flatten(vary)))) > 1:
+            ranks = dict.fromkeys(("geometry_rank", "line_rank", "field_rank"), min(MOST_RANK, 2 * count + 2))
+            return values | {"model": ranks | model}
         return values
 
+    @classmethod
+    def from_tables(cls, tables: Tables) -> Config:
+        """From tables as TOML holds them, where the problem's stand beside the others. No file is read."""
+        tables = _migrated(tables)
+        refuse_unknown_keys(tables, [*Problem.known_keys(), *cls.known_keys()])
+        problem = Problem.parse({name: tables.pop(name) for name in Problem.known_keys() if name in tables})
+        return cls.parse(tables | {"problem": problem})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.problem.shape
+
+    def given(self) -> Tables:
+        """The tables without the keys that took their defaults."""
+        tables = self.model_dump(mode="json", exclude_unset=True)
+        return tables.pop("problem") | tables
+
+    def plain(self) -> Tables:
+        """Every setting, as TOML holds it."""
+        tables = self.model_dump(mode="json", exclude_none=True)
+        return {"format_version": FORMAT_VERSION} | tables.pop("problem") | tables
+
     def changed(self, settings: Settings | None) -> Config:
-        """A copy with the dotted keys of `settings` replaced."""
-        return read_config(self, settings)
+        """A copy with the dotted keys of `settings` replaced. An untouched problem is shared, with its mesh."""
+        if not settings:
+            return self
+        if all(split_key(key)[0] in ("optimizer", "sweep", "model") for key in settings):
+            tables = self.model_dump(mode="json", exclude_unset=True, exclude={"problem"})
+            return Config.parse(overridden(tables, settings) | {"problem": self.problem})
+        return Config.from_tables(embed_masks(overridden(self.given(), settings), Path()))
 
     def varied(self, parameters: Mapping[str, Any]) -> list[Config]:
         """One copy for each row of `parameters`, which holds a column of values for each key."""
@@ -105,26 +166,21 @@ class Config(Probed):
         made = {row: self.changed(dict(zip(parameters, row, strict=True))) for row in set(rows)}
         return [made[row] for row in rows]
 
+    def with_problem(self, problem: Problem) -> Config:
+        return self.model_copy(update={"problem": problem})
+
     def with_optimizer(self, **settings: Any) -> Config:
         """A copy with other `[optimizer]` settings, which must be valid."""
         return self.model_copy(update={"optimizer": self.optimizer.model_copy(update=settings)})
 
     def value(self, key: str) -> Any:
         """The setting at a dotted key. A list's items are numbered from 0: `regions.bolt.circle.2`."""
-        found: Any = self
+        found: Any = dict(self.problem) | dict(self) | {"problem": self.problem.preset}
         for part in split_key(key):
-            options = (
-                dict(enumerate(found))
-                if isinstance(found, tuple)
-                else dict(found)
-                if isinstance(found, dict | Table)
-                else {}
-            )
-            options = {str(name): value for name, value in options.items()}
+            options = _children(found)
             if part not in options:
-                raise InputError(
-                    f"There is no config key '{key}'; {nearest(part, options) if options else 'it is too long.'}"
-                )
+                hint = nearest(part, options) if options else "it is too long."
+                raise InputError(f"There is no config key '{key}'; {hint}")
             found = options[part]
         return found
 
@@ -132,88 +188,13 @@ class Config(Probed):
         """A varied key's own value. Where that is no single number, the middle of its range."""
         value, axis = self.value(key), next((part for part in split_key(key)[2:] if part in ("x", "y")), None)
         if isinstance(value, str) and axis:
-            return self.domain.span(axis, value)[0]
+            return self.problem.domain.span(axis, value)[0]
         return value if isinstance(value, int | float) else sum(self.sweep.vary[key]) / 2
 
-    def plain(self) -> dict[str, Any]:
-        """Every setting, as TOML holds it."""
-        return self.model_dump(mode="json", exclude_none=True)
+    def parameters(self) -> dict[str, Any]:
+        """The values of the varied keys, but for the volume, which a design shows by itself."""
+        return {key: self.value(key) for key in self.sweep.vary if key != VOLUME}
 
     def differences(self, other: Config) -> list[str]:
         mine, theirs = dict(flatten(self.plain())), dict(flatten(other.plain()))
         return sorted(key for key in mine.keys() | theirs.keys() if mine.get(key) != theirs.get(key))
-
-
-Source: TypeAlias = Problem | Mapping[str, Any] | str | os.PathLike[str] | None
-
-
-def split_key(key: str) -> list[str]:
-    parts = re.sub(r"\[(\d+)\]", r".\1", key.strip()).replace('"', "").split(".")
-    return [*parts[:2], ".".join(parts[2:])] if parts[:2] == ["sweep", "vary"] and len(parts) > 2 else parts
-
-
-def _set(values: dict[str, Any], key: str, value: Any) -> None:
-    *path, last = split_key(key)
-    table: Any = values
-    try:
-        for part in path:
-            table = table[int(part)] if isinstance(table, list) else table.setdefault(part, {})
-        table[int(last) if isinstance(table, list) else last] = value.tolist() if hasattr(value, "tolist") else value
-    except (AttributeError, TypeError, ValueError, IndexError):
-        raise InputError(f"There is no config key '{key}'.") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is past the limit of {MOST_BYTES // 10**6} MB for a config.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
-
-
-def _embed_masks(values: dict[str, Any], folder: Path) -> None:
-    """Replace mask file names with the pixels, so that a config travels without its images."""
-    regions = values.get("regions")
-    for region in regions.values() if isinstance(regions, dict) else ():
-        if isinstance(region, dict) and isinstance(region.get("mask"), str):
-            from rrae_gpu.formats.reading import read_array
-
-            pixels = read_array(folder / region["mask"]) > 0.5
-            if pixels.ndim != 2:
-                raise InputError(
-                    f"The mask {region['mask']} must be one picture, not an array of shape {pixels.shape}."
-                )
-            shape = Problem.parse({"domain": values.get("domain", {})}).shape
-            for axis, (have, elements) in enumerate(zip(pixels.shape, shape, strict=True)):
-                keep = min(have, MASK_DETAIL * elements)
-                pixels = pixels.take(((np.arange(keep) + 0.5) * have / keep).astype(int), axis)
-            region["mask"] = ["".join(row) for row in np.where(pixels, "#", ".")]
-
-
-def read_config(source: Source = None, settings: Settings | None = None, defaults: Settings | None = None) -> Config:
-    """A config from a TOML file, a problem, a dict of tables or nothing, validated.
-
-    `settings` replaces single keys, as in `{"loads.tip.y": 20}`. `defaults` fills keys that neither gives.
-    """
-    if isinstance(source, Config) and not settings and not defaults:
-        return source
-    folder = Path()
-    if isinstance(source, Problem):
-        values = source.model_dump(mode="json", exclude_unset=True)
-    elif isinstance(source, str | os.PathLike):
-        values, folder = read_toml(Path(source)), Path(source).parent
-    elif source is None or isinstance(source, Mapping):
-        values = copy.deepcopy(dict(source or {}))
-    else:
-        raise InputError(f"Expected a problem, a config or the path of one, not {source!r:.60}.")
-    if isinstance(version := values.get("format_version"), int):
-        check_version(version, "The config")
-    values["problem"] = preset_name(values)
-    given = dict(flatten(values)) if defaults else {}
-    for key, value in {**{k: v for k, v in (defaults or {}).items() if k not in given}, **(settings or {})}.items():
-        _set(values, key, value)
-    _embed_masks(values, folder)
-    return Config.parse(values)

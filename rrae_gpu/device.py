@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib
-import platform
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -51,13 +48,17 @@ def is_on_cuda(array: Array) -> bool:
 
 def module_of(array: Array) -> Any:
     """NumPy, CuPy or torch: the library that `array` belongs to."""
-    return sys.modules["torch" if is_tensor(array) else "cupy" if is_on_cuda(array) else "numpy"]
+    if is_tensor(array):
+        return sys.modules["torch"]
+    return sys.modules["cupy"] if is_on_cuda(array) else np
 
 
 def to_host(array: Array) -> np.ndarray:
     """A NumPy view or copy of a NumPy, CuPy or torch array."""
     if is_tensor(array):
-        return array.detach().cpu().numpy()
+        torch = sys.modules["torch"]
+        host = array.detach().to("cpu", torch.float32 if array.dtype == torch.bfloat16 else array.dtype)
+        return np.from_dlpack(torch.func.debug_unwrap(host))  # inside torch.func.grad, tensors are wrapped
     return array.get() if is_on_cuda(array) else np.asarray(array)
 
 
@@ -77,45 +78,15 @@ def like(values: Array, model: Array) -> Array:
     return module_of(model).asarray(values) if is_on_cuda(model) else to_host(values)
 
 
+def as_dtype(array: Array, dtype: str) -> Array:
+    """`array` as "float32" or "float64", copied only if it is something else."""
+    return array.to(getattr(module_of(array), dtype)) if is_tensor(array) else array.astype(dtype, copy=False)
+
+
 def unit_clipped(values: Array) -> Array:
     """Clamped to 0..1, with the gradient kept at exactly 0 and 1. torch's own clamp drops it there since 2.14."""
     clipped = values.clip(0, 1)
     return module_of(values).where(clipped == values, values, clipped) if is_tensor(values) else clipped
-
-
-def free_memory(device: str) -> int:
-    """Bytes that can still be allocated."""
-    if device == "cuda":
-        cupy = array_module(device)
-        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-    import psutil
-
-    return psutil.virtual_memory().available
-
-
-def release_memory(device: str) -> None:
-    """Hand CuPy's cached blocks back, so that torch, which has its own pool, can use them."""
-    if device == "cuda":
-        array_module(device).get_default_memory_pool().free_all_blocks()
-
-
-@contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Ask glibc to keep freed blocks for a while.
-
-    A loop that allocates the same large temporaries in every step otherwise returns them to the system and
-    faults them in again, which can double its time.
-    """
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-    mallopt(mmap_threshold, 32 << 20)
-    mallopt(trim_threshold, 512 << 20)
-    try:
-        yield
-    finally:
-        mallopt(trim_threshold, 64 << 20)  # the most that glibc chooses by itself
 
 
 def cpu_threads() -> int:

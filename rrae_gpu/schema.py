@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from rrae_gpu.errors import InputError
 
-FORMAT_VERSION = 1  # of every stored file
+FORMAT_VERSION = 2  # of every stored file
 
 
 def _lower_case(value: Any) -> Any:
@@ -22,11 +23,24 @@ Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
 AnyCase = BeforeValidator(_lower_case)
 
 
+def lookalike(word: str, choices: Iterable[str], likeness: float = 0.75) -> str | None:
+    """The choice that `word` may be a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[matches[0]] if matches else None
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A hint for a misspelt name."""
     choices = list(choices)
-    match = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
-    return f"did you mean '{match[0]}'?" if match else f"the choices are {', '.join(choices)}."
+    match = lookalike(word, choices, 0.5)
+    return f"did you mean '{match}'?" if match else f"the choices are {', '.join(choices):.300}."
+
+
+def refuse_unknown_keys(keys: Iterable[Any], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise InputError(f"unknown key '{key}'; {nearest(str(key), known)}")
 
 
 def check_version(version: int, source: object) -> None:
@@ -37,15 +51,19 @@ def check_version(version: int, source: object) -> None:
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'; {nearest(str(key), cls.model_fields)}")
+        if isinstance(values, dict):
+            refuse_unknown_keys(values, cls.known_keys())
         return values
+
+    @classmethod
+    @cache
+    def known_keys(cls) -> tuple[str, ...]:
+        return tuple(field.alias or name for name, field in cls.model_fields.items())
 
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:

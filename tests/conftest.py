@@ -12,7 +12,7 @@ from support import strict_cupy
 
 import rrae_gpu as rg
 from rrae_gpu.device import cuda_obstacle
-from rrae_gpu.solvers.selection import self_test
+from rrae_gpu.solvers.selection import outcome_of
 
 hypothesis.settings.register_profile(
     "quick",
@@ -35,9 +35,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    self_test.cache_clear()
+    outcome_of.cache_clear()
     yield strict_cupy.install(monkeypatch)
-    self_test.cache_clear()
+    outcome_of.cache_clear()
 
 
 @pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.cuda)])

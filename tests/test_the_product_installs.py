@@ -12,7 +12,7 @@ from PIL import Image
 import rrae_gpu as rg
 from rrae_gpu.kernels import cpu
 from rrae_gpu.solvers.multigrid import cg
-from rrae_gpu.topopt import update
+from rrae_gpu.topopt.fused import update
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,7 +37,7 @@ def test_an_install_from_a_git_url_runs_outside_the_checkout(tmp_path):
     packaged = {path.relative_to(target) for path in (target / "rrae_gpu").rglob("*")}
     assert {path.relative_to(source) for path in (source / "rrae_gpu").rglob("*")} <= packaged
 
-    for entry in (cg.solve, update.optimise):  # lend it the compiled kernels, to save half a minute
+    for entry in (cg.solve, update.optimize_design):  # lend it the compiled kernels, to save half a minute
         cpu._compile(entry)
         original = Path(entry.__code__.co_filename)
         copy = target / original.relative_to(Path(rg.__file__).parents[1])
@@ -77,7 +77,7 @@ def test_every_public_name_exists_and_is_documented():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.stem)
 def test_an_example_sweeps_at_a_small_size(path, tmp_path):
-    domain = rg.read_config(path).domain
+    domain = rg.read_config(path).problem.domain
     small = {"domain.elements": [side // 4 for side in domain.elements], "domain.element_size": 4 * domain.element_size}
     small |= {"sweep.train": 3, "sweep.test": 1, "optimizer.filter_radius": 1.5}
     if "resin" in path.stem:

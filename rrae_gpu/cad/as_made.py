@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import shapely
 
-from rrae_gpu.analysis.figures import Probed, assess
-from rrae_gpu.analysis.result import Record
-from rrae_gpu.cad.outline import outline
-from rrae_gpu.errors import InputError
-from rrae_gpu.fem.mesh import discretize, positions
-from rrae_gpu.fem.problem import LONGEST_SIDE, MOST_ELEMENTS, Problem
+from rrae_gpu.config import Config
+from rrae_gpu.errors import RraeError
+from rrae_gpu.faults import reason_of
+from rrae_gpu.fem.figures import assess
+from rrae_gpu.fem.model import Accuracy, with_regions
+from rrae_gpu.outcomes import AsMade, Figures
+from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.grid import nodes_of
+from rrae_gpu.problem.tables import LONGEST_SIDE, MOST_ELEMENTS
 from rrae_gpu.solvers.backend import Backend
 
 REFINEMENTS = (2, 4)
@@ -39,41 +43,59 @@ def thinnest_member(part: shapely.MultiPolygon, element_size: float) -> float:
 
 def loose_pieces(problem: Problem, part: shapely.MultiPolygon) -> int:
     """Pieces that no load acts on."""
-    loaded = shapely.multipoints(positions(problem, np.argwhere(discretize(problem).loaded)))
+    loaded = shapely.multipoints(problem.grid.positions(np.argwhere(problem.mesh.loaded)))
     return int((~shapely.dwithin(shapely.get_parts(part), loaded, problem.domain.element_size)).sum())
 
 
-def _remeshed(problem: Probed, part: shapely.MultiPolygon, factor: int, backend: Backend) -> Record:
-    same_radius = problem.qoi.model_copy(update={"exclusion_radius": problem.qoi.radius(problem)})
-    fine = problem.refined(factor).model_copy(update={"qoi": same_radius})
-    density = shapely.contains_xy(part, *fine.domain.centres())
-    return assess([fine], density[None].astype(float), backend, tolerance=1e-7).records[0]
+def _breakage(problem: Problem, material: np.ndarray) -> str | None:
+    """Found without a solve, which on a broken part would stall and fall to the direct solver."""
+    mesh = problem.mesh
+    material = with_regions(material, mesh.solid, mesh.void).astype(bool)
+    if (mesh.loaded & ~nodes_of(material)).any():
+        return "no load path: the outline leaves out material under a load"
+    if mesh.unheld_piece(material, joins_at_corners=True):
+        return "no load path: the outline breaks between a load and its supports"
+    return None
 
 
-def as_made(problem: Probed, density: np.ndarray, backend: Backend, part: shapely.MultiPolygon | None = None) -> Record:
-    """The outline's own figures. Compliance and peak stress are the worst over the finer meshes."""
-    part = outline(problem, density) if part is None else part
-    shapely.prepare(part)
-    domain = problem.domain
-    fits = [
-        k
-        for k in REFINEMENTS
-        if k**2 * math.prod(domain.elements) <= MOST_ELEMENTS and k * max(domain.elements) <= LONGEST_SIDE
-    ]
+def _remeshed(config: Config, part: shapely.MultiPolygon, factor: int, backend: Backend) -> Figures | str:
+    """The figures on a finer mesh, or why there are none."""
+    fine = config.problem.refined(factor)
+    material = shapely.contains_xy(part, *fine.grid.centres())
     try:
-        meshes = {factor: _remeshed(problem, part, factor, backend) for factor in fits or [1]}
-    except InputError as error:
-        raise InputError(f"On the finer mesh of the as-made check: {error}") from None
-    worst = max(meshes.values(), key=lambda record: record["peak_stress"])
-    reason = next((record["reason"] for record in meshes.values() if not record["ok"]), None)
-    return {
-        "ok": reason is None,
-        "reason": reason,
-        "volume": part.area * domain.thickness,
-        "volume_fraction": part.area / math.prod(domain.size),
-        "compliance": max(record["compliance"] for record in meshes.values()),
-        **{key: worst[key] for key in ("peak_stress", "peak_location", "peak_case", "peak_on_exclusion_rim")},
-        "peak_stress_by_refinement": {str(factor): record["peak_stress"] for factor, record in meshes.items()},
-        "thinnest_member": thinnest_member(part, domain.element_size),
-        "loose_pieces": loose_pieces(problem, part),
-    }
+        if breakage := _breakage(fine, material):
+            return breakage
+        (outcome,) = assess([config.with_problem(fine)], material[None].astype(float), backend, Accuracy(1e-7)).outcomes
+    except RraeError as error:
+        return f"it cannot be checked on a mesh {factor} times as fine: {error}"
+    return outcome.figures if outcome.figures and outcome.ok else str(reason_of(outcome.failures))
+
+
+def as_made(config: Config, part: shapely.MultiPolygon, backend: Backend) -> AsMade:
+    """The outline's own figures. Compliance and peak stress are the worst over the finer meshes."""
+    shapely.prepare(part)
+    problem, domain = config.problem, config.problem.domain
+    geometry = AsMade(
+        reason=None,
+        volume=part.area * domain.thickness,
+        volume_fraction=part.area / math.prod(domain.size),
+        thinnest_member=thinnest_member(part, domain.element_size),
+        loose_pieces=loose_pieces(problem, part),
+    )
+    most = min(math.sqrt(MOST_ELEMENTS / math.prod(domain.elements)), LONGEST_SIDE / max(domain.elements))
+    meshes: dict[str, Figures] = {}
+    for factor in [factor for factor in REFINEMENTS if factor <= most] or [1]:
+        figures = _remeshed(config, part, factor, backend)
+        if isinstance(figures, str):
+            return replace(geometry, reason=figures)
+        meshes[str(factor)] = figures
+    worst = max(meshes.values(), key=lambda figures: figures.peak_stress)
+    return replace(
+        geometry,
+        compliance=max(figures.compliance for figures in meshes.values()),
+        peak_stress=worst.peak_stress,
+        peak_location=worst.peak_location,
+        peak_case=worst.peak_case,
+        peak_on_exclusion_rim=worst.peak_on_exclusion_rim,
+        peak_stress_by_refinement={factor: figures.peak_stress for factor, figures in meshes.items()},
+    )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import errno
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
 
 from rrae_gpu.errors import InputError
-from rrae_gpu.study.inputs import PathLike
-from rrae_gpu.study.run import Run, load
+from rrae_gpu.formats.reading import PathLike
+from rrae_gpu.runs.run import Run, load
 
 
 def explore(run: Run | PathLike, *, port: int = 8050, device: str = "auto", solver: str = "auto") -> None:
@@ -31,9 +32,13 @@ def explore(run: Run | PathLike, *, port: int = 8050, device: str = "auto", solv
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an ACK
         session, port = Session(run), listener.getsockname()[1]
         app = create_app(session, port)
-        session.from_parameters(
-            {slider["key"]: slider["value"] for slider in session.overview()["sliders"]}, True
-        )  # warms up
+        middle = {slider["key"]: slider["value"] for slider in session.overview()["sliders"]}
+        session.from_parameters(middle, compares=True)  # warms up
         print(f"Exploring {run.path} at http://127.0.0.1:{port}/ (Ctrl-C stops it)", flush=True)
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
+        # In a thread of its own, since a notebook already runs an event loop in this one.
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+        with ThreadPoolExecutor(1) as pool, suppress(KeyboardInterrupt):
+            try:
+                pool.submit(server.run, [listener]).result()
+            finally:
+                server.should_exit = True

@@ -11,16 +11,18 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from rrae_gpu.analysis.result import Record, Result
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.device import to_host
 from rrae_gpu.errors import InputError
-from rrae_gpu.fem.mesh import discretize, positions
-from rrae_gpu.fem.problem import Load
+from rrae_gpu.exporting import export
+from rrae_gpu.fem.checking import check
 from rrae_gpu.formats import pictures
-from rrae_gpu.study.direct import check, export
-from rrae_gpu.study.run import Run
-from rrae_gpu.surrogate import design
+from rrae_gpu.outcomes import Record
+from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.tables import Load
+from rrae_gpu.results import Result
+from rrae_gpu.runs.run import Run
+from rrae_gpu.surrogate import designing
 from rrae_gpu.surrogate.family import mismatch
 
 MOST_POINTS, MOST_MARKERS = 2000, 48
@@ -31,10 +33,10 @@ def _encoded(array: np.ndarray) -> str:
     return base64.b64encode(np.asarray(array, "<f4").tobytes()).decode()
 
 
-def _markers(config: Config) -> list[Record]:
-    nodes, markers = discretize(config).nodes, []
-    for key, attachment in config.attachments().items():
-        name, points = key.partition(".")[2], positions(config, nodes[key])
+def _markers(problem: Problem) -> list[Record]:
+    nodes, markers = problem.mesh.nodes, []
+    for key, attachment in problem.attachments().items():
+        name, points = key.partition(".")[2], problem.grid.positions(nodes[key])
         marker = {
             "name": name,
             "points": points[:: -(-len(points) // MOST_MARKERS)].tolist(),
@@ -45,7 +47,7 @@ def _markers(config: Config) -> list[Record]:
                 marker | {"direction": (np.sign(attachment.magnitude) * np.array(attachment.direction)).tolist()}
             )
         else:
-            markers.append(marker | {"fix": config.supports[name].fix})
+            markers.append(marker | {"fix": problem.supports[name].fix})
     return markers
 
 
@@ -65,8 +67,8 @@ class Session:
         return {
             "name": self.run.path.resolve().name,
             "shape": config.shape,
-            "size": config.domain.size,
-            "units": config.domain.units,
+            "size": config.problem.domain.size,
+            "units": config.problem.domain.units,
             "sliders": [
                 {
                     "key": key,
@@ -114,7 +116,7 @@ class Session:
             "density": _encoded(found.density),
             "stress": _encoded(found.von_mises),
             "figures": found.records[0],
-            "markers": _markers(config),
+            "markers": _markers(config.problem),
             "parameters": dict(zip(self.run.surrogate.keys, parameters[0].tolist(), strict=True)),
             "latent": np.append(to_host(self.run.surrogate.encode("geometry", stack))[0], 0)[:2].tolist(),
             "query": query and query.records[0],
@@ -129,7 +131,7 @@ class Session:
 
     def from_parameters(self, parameters: Values, compares: bool) -> Record:
         configs = [self._config(parameters)]
-        return self._view(design.at_volume(design.decode(self.family, configs), configs)[0], configs[0], compares)
+        return self._view(designing.at_volume(designing.decode(self.family, configs), configs)[0], configs[0], compares)
 
     def from_latent(self, point: tuple[float, float], compares: bool) -> Record:
         """The map shows two code components. The others, and the parameters, come from the designs nearby."""
@@ -149,7 +151,7 @@ class Session:
         config = self._config(parameters)
         start = check(config, self._density(density), **self.choice)
         same_volume = config.changed({VOLUME: start.volume_fraction})
-        result = design.polish(start.density[None], [same_volume], self.run.backend, [steps])
+        result = designing.polish(start.density[None], [same_volume], self.run.backend, [steps])
         return self._view(result.density[0], config, compares, result)
 
     def inverse(self, parameters: Values, qoi: str, value: float, is_limit: bool, compares: bool) -> Record:

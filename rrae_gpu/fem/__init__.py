@@ -1,1 +1,1 @@
-"""The finite-element model: square bilinear elements in plane stress."""
+"""The finite-element model: the element, responses to a design, their gradients, and the analysis of any design."""

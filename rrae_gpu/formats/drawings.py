@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
-from rrae_gpu.cad.outline import Loop, loops
-from rrae_gpu.fem.problem import Problem
+from rrae_gpu.formats.arcs import Loop, loops
+from rrae_gpu.problem.definition import Problem
 
 # Millimetres in each unit, and its number in a DXF header.
 UNITS = {

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rrae_gpu.errors import InputError, RraeError
+from rrae_gpu.errors import DamagedFileError, InputError, RraeError
 
 UNFINISHED = ".unfinished-"
 
@@ -59,10 +59,12 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"There is no file {path}.")
     try:
         yield
-    except RraeError:
+    except (RraeError, MemoryError):
         raise
+    except PermissionError:
+        raise InputError(f"Cannot read {path}: permission denied.") from None
     except Exception as error:  # each library has its own errors for a damaged file
         detail = str(error).splitlines()[0][:200] if str(error) else type(error).__name__
-        raise InputError(
+        raise DamagedFileError(
             f"Cannot read {path}: it is damaged, truncated or not a {path.suffix} file ({detail})."
         ) from None

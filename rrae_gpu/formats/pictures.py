@@ -6,7 +6,7 @@ import io
 import math
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 STRESS_COLOURS = "inferno"
 
@@ -35,7 +35,9 @@ def contact_sheet(tiles: np.ndarray, across: int | None = None) -> np.ndarray:
     return grid.swapaxes(1, 2).reshape(down * (rows + gap), across * (columns + gap), *tiles.shape[3:])[:-gap, :-gap]
 
 
-def png(pixels: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+def png(pixels: np.ndarray, texts: dict[str, str] | None = None) -> bytes:
+    buffer, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
+    for key, text in (texts or {}).items():
+        chunks.add_text(key, text)
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3, pnginfo=chunks)
     return buffer.getvalue()

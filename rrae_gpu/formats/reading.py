@@ -1,217 +1,185 @@
-"""Arrays from .npy, .npz, .h5, .mat, CSV and picture files. Nothing is unpickled, and sizes are checked first."""
+"""`read_array`: a sample or a stack from any readable file. The extension picks one of CONTAINERS, IMAGES or SHEETS."""
 
 from __future__ import annotations
 
 import math
-import warnings
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import TypeAlias
 
 import numpy as np
 
+from rrae_gpu.arrays import OVERSHOOT
 from rrae_gpu.errors import InputError
-from rrae_gpu.fem.problem import MOST_ELEMENTS
+from rrae_gpu.formats.containers import CONTAINERS, Entries, as_texts, matlab_name
 from rrae_gpu.formats.files import reading
-from rrae_gpu.formats.text import read_grid
+from rrae_gpu.formats.images import IMAGES, averaged_down, read_png_text
+from rrae_gpu.formats.matrices import read_matrix
+from rrae_gpu.formats.sheets import SHEETS, read_sheets
 from rrae_gpu.schema import nearest
 
-MOST_VALUES = 250_000_000
-MOST_PIXELS = 64_000_000
+PathLike: TypeAlias = str | os.PathLike[str]
+Shape: TypeAlias = tuple[int, ...] | None
+
 DESIGN_NAMES = ("density", "xphys", "x", "rho")
-TEXT, PICTURES = (".csv", ".tsv", ".txt"), (".png", ".bmp", ".tif", ".tiff", ".jpg", ".jpeg")
-CONTAINERS = (".npz", ".h5", ".hdf5", ".mat")
-READABLE = (".npy", *CONTAINERS, *TEXT, *PICTURES)
+CONFIG_NAME = "rrae_gpu_config"  # of the text in which our files carry their problem
+READABLE = (*CONTAINERS, *SHEETS, *IMAGES)
+ORDERS = ("rows", "columns")
 
 
 @dataclass(frozen=True)
-class Entry:
-    """An array in a file, not yet read."""
+class File:
+    """An array in a file, where the path alone does not say enough."""
 
-    shape: tuple[int, ...]
-    read: Callable[[], np.ndarray]
+    path: PathLike
+    variable: str | None = None  # its name in a .npz, .h5 or .mat file, or a workbook's sheet
+    stack_axis: int | None = None  # the axis that counts samples
+    order: str | None = None  # of a flat design: along "rows", as in NumPy, or down "columns", as in MATLAB
 
-    def load(self, path: Path) -> np.ndarray:
-        plane = math.prod(sorted(self.shape)[-2:]) if len(self.shape) < 3 else 0
-        if math.prod(self.shape) > MOST_VALUES or plane > 4 * MOST_ELEMENTS:
-            raise InputError(
-                f"{path} claims an array of shape {self.shape}, past the limit of {MOST_VALUES:,} values a file "
-                f"and {MOST_ELEMENTS:,} elements a design."
-            )
-        array = np.asarray(self.read())
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"{path} holds {array.dtype} values, not real numbers.")
-        return array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False)
+    @property
+    def suffix(self) -> str:
+        return Path(self.path).suffix.lower()
 
 
-def _numpy_entry(open_file: Callable[[], IO[bytes]]) -> Entry:
-    def read() -> np.ndarray:
-        with open_file() as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-
-    with open_file() as file:
-        is_old = np.lib.format.read_magic(file) == (1, 0)
-        return Entry(
-            (np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0)(file)[0], read
-        )
-
-
-def own_datasets(file: Any) -> dict[str, Any]:
-    """The datasets whose values are stored in the HDF5 file itself. Links to other files are not followed."""
-    import h5py
-
-    found = {}
-
-    def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and not (item.is_virtual or item.external) and item.shape is not None:
-            found[name] = item
-
-    file.visititems(visit)
-    return found
-
-
-def _read_dataset(dataset: Any, is_matlab: bool) -> np.ndarray:
-    if dataset.size and not dataset.id.get_storage_size():
-        raise ValueError(f"its array of shape {dataset.shape} holds no data")
-    return dataset[()].T if is_matlab else dataset[()]
-
-
-@contextmanager
-def _entries(path: Path) -> Iterator[dict[str, Entry]]:
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        yield {"": _numpy_entry(lambda: path.open("rb"))}
-    elif suffix == ".npz":
-        with zipfile.ZipFile(path) as archive:
-            yield {name.removesuffix(".npy"): _numpy_entry(partial(archive.open, name)) for name in archive.namelist()}
-    else:
-        import h5py
-
-        is_matlab = suffix == ".mat"
-        if is_matlab and not h5py.is_hdf5(path):
-            from scipy.io import loadmat, whosmat
-
-            def variable(name: str) -> np.ndarray:
-                found = loadmat(path, variable_names=[name])[name]
-                return found.toarray() if hasattr(found, "toarray") else found
-
-            yield {name: Entry(shape, partial(variable, name)) for name, shape, _ in whosmat(path)}
-            return
-        with h5py.File(path, "r") as file:  # MATLAB's v7.3 is HDF5 with the axes reversed
-            yield {
-                name: Entry(dataset.shape[:: -1 if is_matlab else 1], partial(_read_dataset, dataset, is_matlab))
-                for name, dataset in own_datasets(file).items()
-                if not name.startswith("#")
-            }
-
-
-def _choose(path: Path, entries: dict[str, Entry], variable: str | None, usual: tuple[str, ...]) -> str:
-    by_lower_case = {name.lower(): name for name in entries}
-    if variable is not None and "" not in entries:
-        if variable not in entries and variable.lower() not in by_lower_case:
-            raise InputError(f"{path} has no array '{variable}'; {nearest(variable, entries)}")
-        return variable if variable in entries else by_lower_case[variable.lower()]
+def _choose(file: File, shapes: Mapping[str, tuple[int, ...]], usual: tuple[str, ...]) -> str:
+    by_lower_case = {name.lower(): name for name in shapes}
+    if file.variable is not None and "" not in shapes:
+        if file.variable in shapes:
+            return file.variable
+        if file.variable.lower() not in by_lower_case:
+            raise InputError(f"{file.path} has no array '{file.variable}'; {nearest(file.variable, shapes)}")
+        return by_lower_case[file.variable.lower()]
     for name in usual:
         if name in by_lower_case:
             return by_lower_case[name]
-    candidates = [name for name, entry in entries.items() if sum(side > 1 for side in entry.shape) > 1] or list(entries)
+    if CONFIG_NAME in shapes:
+        raise InputError(f"{file.path} holds no '{usual[0]}'. Name one of its arrays with --variable.")
+    candidates = [name for name, shape in shapes.items() if sum(side > 1 for side in shape) > 1] or list(shapes)
     if len(candidates) != 1:
         raise InputError(
-            f"{path} holds {len(candidates)} arrays ({', '.join(candidates):.300}). Name one with --variable."
+            f"{file.path} holds {len(candidates)} arrays ({', '.join(candidates):.300}). Name one with --variable."
         )
     return candidates[0]
 
 
-def _read_picture(path: Path, shape: tuple[int, ...] | None) -> np.ndarray:
-    """Darkness as density. Transparent is void, and a larger picture of the grid's proportions is averaged down."""
-    from PIL import Image, ImageOps
-
-    with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
-        if math.prod(opened.size) > MOST_PIXELS:
-            raise InputError(f"{path} claims {opened.width}x{opened.height} pixels, past the limit of {MOST_PIXELS:,}.")
-        picture = ImageOps.exif_transpose(opened)
-    if picture.mode.startswith("I"):
-        levels = np.asarray(picture)
-        density = (1 - levels / 65535) * (levels != picture.info.get("transparency", -1))
-    else:
-        grey, alpha = np.moveaxis(np.asarray(picture.convert("RGBA").convert("LA")), -1, 0) / 255
-        density = (1 - grey) * alpha
-    height, width = density.shape
-    if shape and height > shape[0] and abs(width * shape[0] / height - shape[1]) < 0.01 * shape[1]:
-        smaller = Image.fromarray(density.astype(np.float32)).resize((shape[1], shape[0]), Image.Resampling.BOX)
-        return np.asarray(smaller, float)
-    return density
+def _fits(matrix: np.ndarray, shape: Shape, is_density: bool) -> bool:
+    """Whether a sheet's matrix can be what is wanted: one sample, or a stack of flat ones."""
+    if is_density and matrix.max() > 1 + OVERSHOOT:
+        return False
+    if shape is None or matrix.shape == shape:
+        return True
+    size = math.prod(shape)
+    return size in (matrix.shape[1], matrix.size) or (size == 1 and len(matrix) == 1)
 
 
-def _arrange(array: np.ndarray, shape: tuple[int, ...] | None, stack_axis: int | None, is_matlab: bool) -> np.ndarray:
-    """Put the stack's axis first. MATLAB has it last, and stores lines and numbers as matrices."""
-    if stack_axis is not None:
-        if not -array.ndim <= stack_axis < array.ndim:
-            raise InputError(f"--stack-axis {stack_axis} does not exist in an array of shape {array.shape}.")
-        return (
-            array if array.shape == shape or (shape is None and array.ndim == 2) else np.moveaxis(array, stack_axis, 0)
+def _unflattened(array: np.ndarray, file: File, shape: tuple[int, ...]) -> np.ndarray:
+    """Fields that were saved as one long row or column each."""
+    size = math.prod(shape)
+    if array.shape == shape or array.ndim > 2 or size not in array.shape:
+        return array
+    order = file.order or ("columns" if file.suffix == ".mat" else None)
+    if order not in ORDERS:
+        raise InputError(
+            f"{file.path} holds flat lists of {size} values. Say how they run: --order rows, as NumPy's ravel() "
+            "writes them, or --order columns, as MATLAB's x(:) and top88 do."
         )
-    if array.ndim == 2 and 1 in array.shape and shape is not None and len(shape) < 2:
+    flat = array.reshape(-1, size) if array.shape[-1] == size else array.T
+    stack = flat.reshape(-1, *shape) if order == "rows" else flat.reshape(-1, *shape[::-1]).swapaxes(1, 2)
+    return stack[0] if len(stack) == 1 else stack
+
+
+def _arranged(array: np.ndarray, file: File, shape: Shape) -> np.ndarray:
+    """Put the stack's axis first. MATLAB has it last, and stores lines and numbers as matrices."""
+    dimensions = 2 if shape is None else len(shape)
+    if file.stack_axis is not None:
+        if not -array.ndim <= file.stack_axis < array.ndim:
+            raise InputError(f"--stack-axis {file.stack_axis} does not exist in an array of shape {array.shape}.")
+        is_one = array.shape == shape or (shape is None and array.ndim == 2)
+        return array if is_one else np.moveaxis(array, file.stack_axis, 0)
+    if shape is not None and dimensions < 2 and array.ndim == 2 and 1 in array.shape:
         return array.reshape(shape) if array.size == math.prod(shape) else array.ravel()
-    if array.ndim == (2 if shape is None else len(shape)) + 1:
+    if file.suffix == ".mat" and array.ndim == 4 and array.shape[2] == 1:  # its images are (rows, columns, 1, N)
+        array = array[:, :, 0]
+    if array.ndim == dimensions + 1:
         fits_first, fits_last = array.shape[1:] == shape, array.shape[:-1] == shape
-        if (is_matlab and (fits_last or not fits_first)) or (fits_last and not fits_first):
+        is_last = (fits_last or not fits_first) if file.suffix == ".mat" else (fits_last and not fits_first)
+        if is_last:
             return np.moveaxis(array, -1, 0)
     return array
 
 
-def read_array(
-    path: Path,
-    shape: tuple[int, ...] | None = None,
-    variable: str | None = None,
-    stack_axis: int | None = None,
-    usual: tuple[str, ...] = DESIGN_NAMES,
-) -> np.ndarray:
+def read_array(file: File, shape: Shape = None, usual: tuple[str, ...] = DESIGN_NAMES) -> np.ndarray:
     """One sample or a stack of them. `shape` is one sample's, if known; `usual` lists the names to look for."""
-    suffix = path.suffix.lower()
+    path, is_density = Path(file.path), usual == DESIGN_NAMES
     with reading(path):
-        if suffix not in READABLE:
-            raise InputError(f"Cannot read {path}: the known extensions are {', '.join(READABLE)}.")
-        if suffix in PICTURES:
-            if usual != DESIGN_NAMES:
-                raise InputError(
-                    f"{path} is a picture, which holds no stress values. Use .npy, .npz, .h5, .mat or .csv."
-                )
-            return _read_picture(path, shape)
-        if suffix in TEXT:
-            array = read_grid(path)
+        if file.suffix in IMAGES:
+            if not is_density:
+                raise InputError(f"{path} is a picture, which holds only densities. Use .npy, .npz, .h5, .mat or .csv.")
+            density = IMAGES[file.suffix](path)
+            return averaged_down(density, shape) if shape else density
+        if file.suffix in SHEETS:
+            sheets = read_sheets(path, has_header=False)
+            sizes = {name: (len(sheet.rows), len(sheet.rows[-1][1])) for name, sheet in sheets.items()}
+            array = read_matrix(sheets[_choose(file, sizes, usual)], partial(_fits, shape=shape, is_density=is_density))
+        elif file.suffix in CONTAINERS:
+            with CONTAINERS[file.suffix](path) as entries:
+                shapes = {name: entry.shape for name, entry in entries.items()}
+                array = entries[_choose(file, shapes, usual)].numbers(path)
         else:
-            with _entries(path) as entries:
-                array = entries[_choose(path, entries, variable, usual)].load(path)
-    return np.array(_arrange(array, shape, stack_axis, suffix == ".mat"), order="C", copy=None)
+            raise InputError(f"Cannot read {path}: the known extensions are {', '.join(READABLE)}.")
+    array = _arranged(array, file, shape)
+    if shape is not None and len(shape) > 1:
+        array = _unflattened(array, file, shape)
+    return np.array(array, order="C", copy=None)
 
 
-def matlab_name(key: str) -> str:
-    """MATLAB allows no dots in names."""
-    return key.replace(".", "_")
+def read_config_text(file: File) -> str | None:
+    """The configs that rrae-gpu wrote into the file, if it did."""
+    path = Path(file.path)
+    with reading(path):
+        if file.suffix == ".png":
+            return read_png_text(path, CONFIG_NAME)
+        if file.suffix not in CONTAINERS:
+            return None
+        with CONTAINERS[file.suffix](path) as entries:
+            return as_texts(entries[CONFIG_NAME].load(path)).item() if CONFIG_NAME in entries else None
 
 
-def read_parameters(path: Path, keys: list[str]) -> dict[str, np.ndarray]:
+def read_parameters(file: File, keys: list[str]) -> dict[str, np.ndarray]:
     """The values of those `keys` that a file holds beside its designs."""
-    if path.suffix.lower() not in CONTAINERS:
+    if not keys or file.suffix not in CONTAINERS:
         return {}
-    with reading(path), _entries(path) as entries:
+    path = Path(file.path)
+    with reading(path), CONTAINERS[file.suffix](path) as entries:
         named = {matlab_name(name): entry for name, entry in entries.items()}
-        return {key: named[matlab_name(key)].load(path).ravel() for key in keys if matlab_name(key) in named}
+        return {key: named[matlab_name(key)].numbers(path).ravel() for key in keys if matlab_name(key) in named}
 
 
-def read_companions(path: Path, tables: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """What rrae-gpu stores beside a stack of this `shape`: its stress, and parameters from the config's `tables`."""
-    if path.suffix.lower() not in CONTAINERS:
+def _per_sample(entries: Entries, name: str, file: File, count: int, shape: tuple[int, ...]) -> np.ndarray:
+    array = entries[name].load(Path(file.path))
+    if array.dtype.kind not in "biuf":
+        array = as_texts(array)
+    if file.suffix == ".mat" and count > 1:
+        array = np.moveaxis(array, -1, 0)
+    if array.size == count * math.prod(shape):
+        return array.reshape(count, *shape)
+    return array.reshape(count) if array.size == count else array.reshape(count, -1)
+
+
+def read_companions(file: File, count: int, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """What rrae-gpu stores beside `count` designs: their stress, figures and parameters."""
+    if file.suffix not in CONTAINERS:
         return {}
-    with reading(path), _entries(path) as entries:
-        sizes = {name: math.prod(entry.shape) for name, entry in entries.items()}
-    keys = [name for name, size in sizes.items() if size == shape[0] and matlab_name(name).partition("_")[0] in tables]
-    found = read_parameters(path, keys)
-    if sizes.get("von_mises") == math.prod(shape):
-        found["von_mises"] = read_array(path, shape[1:], "von_mises").reshape(shape)
-    return found
+    with reading(Path(file.path)), CONTAINERS[file.suffix](Path(file.path)) as entries:
+        if not {"density", "von_mises"} <= entries.keys() and CONFIG_NAME not in entries:
+            return {}
+        sizes = (count, count * len(shape), count * math.prod(shape))  # numbers, places and fields
+        names = [name for name, entry in entries.items() if math.prod(entry.shape) in sizes]
+        return {
+            name: _per_sample(entries, name, file, count, shape)
+            for name in names
+            if name not in ("density", CONFIG_NAME)
+        }

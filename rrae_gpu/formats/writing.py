@@ -1,56 +1,96 @@
-"""Arrays as .npy, .npz, .h5, .mat, CSV, PNG and VTK files."""
+"""Writes arrays and meshes. The extension picks one of ARRAY_WRITERS, MESHES or DRAWINGS."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rrae_gpu.errors import InputError
-from rrae_gpu.fem.problem import Problem
-from rrae_gpu.formats.reading import matlab_name
+from rrae_gpu.formats.containers import create_hdf5, matlab_name
+from rrae_gpu.formats.reading import CONFIG_NAME
+from rrae_gpu.problem.grid import Grid
 from rrae_gpu.schema import FORMAT_VERSION
 
-ARRAYS = (".npy", ".npz", ".h5", ".hdf5", ".mat", ".csv", ".png")
 MESHES, DRAWINGS = (".vtu", ".vtk"), (".svg", ".dxf", ".stl")
+WHOLE = (".npz", ".h5", ".hdf5", ".mat")  # the formats with room for every array and figure
 
 
-def write_arrays(path: Path, arrays: dict[str, np.ndarray], single: bool) -> None:
-    """`arrays` are stacks, the main one first. Formats with room for only one take that."""
-    suffix, (name, stack) = path.suffix, next(iter(arrays.items()))
-    plain = {key: array[0] if single else array for key, array in arrays.items()}
-    if suffix == ".npy":
-        np.save(path, plain[name])
-    elif suffix == ".npz":
-        np.savez(path, allow_pickle=False, **plain)
-    elif suffix == ".mat":
-        from scipy.io import savemat
+@dataclass(frozen=True)
+class Content:
+    stacks: dict[str, np.ndarray]  # the main one first; formats with room for only one take that
+    single: bool  # one sample, to be written without the axis of samples
+    config: str | None  # as JSON
 
-        stack_last = {matlab_name(key): a if single else np.moveaxis(a, 0, -1) for key, a in plain.items()}
-        savemat(path, stack_last, do_compression=True)
-    elif suffix == ".csv":
-        np.savetxt(path, np.atleast_1d(plain[name]), fmt="%.17g", delimiter=",")
-    elif suffix == ".png":
-        from rrae_gpu.formats import pictures
+    @property
+    def main(self) -> np.ndarray:
+        stack = next(iter(self.stacks.values()))
+        return stack[0] if self.single else stack
 
-        tiles = pictures.grey(stack) if name == "density" else pictures.coloured(stack)
-        path.write_bytes(pictures.png(pictures.contact_sheet(tiles)))
-    else:
-        import h5py
-
-        with path.open("w+b") as raw, h5py.File(raw, "w") as file:
-            file.update(plain)
-            file.attrs["format_version"] = FORMAT_VERSION
+    def named(self) -> dict[str, np.ndarray]:
+        arrays = {name: np.asarray(stack[0]) if self.single else stack for name, stack in self.stacks.items()}
+        return arrays | ({CONFIG_NAME: np.array(self.config.encode())} if self.config else {})
 
 
-def write_mesh(path: Path, problem: Problem, density: np.ndarray, stress: np.ndarray, displacement: np.ndarray) -> None:
+def _write_npy(path: Path, content: Content) -> None:
+    np.save(path, content.main)
+
+
+def _write_npz(path: Path, content: Content) -> None:
+    np.savez(path, allow_pickle=False, **content.named())
+
+
+def _write_hdf5(path: Path, content: Content) -> None:
+    with create_hdf5(path) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name, array in content.named().items():
+            file[name] = np.char.encode(array) if array.dtype.kind == "U" else array
+
+
+def _write_matlab(path: Path, content: Content) -> None:
+    from scipy.io import savemat
+
+    variables = {}
+    for name, array in content.named().items():
+        if array.dtype.kind in "SU":  # as cells, which may differ in length
+            array = array.astype(str).astype(object)
+        variables[matlab_name(name)] = np.moveaxis(array, 0, -1) if array.ndim and not content.single else array
+    savemat(path, variables, do_compression=True)
+
+
+def _write_csv(path: Path, content: Content) -> None:
+    values = content.main[0] if content.main.ndim == 3 else np.atleast_1d(content.main)  # a stack of one field
+    np.savetxt(path, values, fmt="%.17g", delimiter=",")
+
+
+def _write_png(path: Path, content: Content) -> None:
+    from rrae_gpu.formats import pictures
+
+    name, stack = next(iter(content.stacks.items()))
+    tiles = pictures.grey(stack) if name == "density" else pictures.coloured(stack)
+    texts = {CONFIG_NAME: content.config} if content.config and len(stack) == 1 else {}
+    path.write_bytes(pictures.png(pictures.contact_sheet(tiles), texts))
+
+
+ARRAY_WRITERS: dict[str, Callable[[Path, Content], None]] = {
+    ".npy": _write_npy,
+    ".npz": _write_npz,
+    ".h5": _write_hdf5,
+    ".hdf5": _write_hdf5,
+    ".mat": _write_matlab,
+    ".csv": _write_csv,
+    ".png": _write_png,
+}
+
+
+def write_mesh(path: Path, grid: Grid, density: np.ndarray, stress: np.ndarray, displacement: np.ndarray) -> None:
     """Quadrilaterals in the user's units, for ParaView."""
     import meshio
 
-    (rows, columns), size = problem.shape, problem.domain.element_size
-    row, column = np.mgrid[: rows + 1, : columns + 1]
-    points = np.stack([column * size, (rows - row) * size, 0.0 * row], axis=-1).reshape(-1, 3)
-    node = row * (columns + 1) + column
+    points = np.pad(grid.positions(np.argwhere(np.ones(grid.node_shape))), ((0, 0), (0, 1)))
+    node = np.arange(len(points)).reshape(grid.node_shape)
     quads = np.stack([node[1:, :-1], node[1:, 1:], node[:-1, 1:], node[:-1, :-1]], axis=-1).reshape(-1, 4)
     moves = np.pad(displacement.reshape(-1, len(points), 2), ((0, 0), (0, 0), (0, 1)))
     names = ["displacement"] + [f"displacement_{number + 1}" for number in range(1, len(moves))]
@@ -61,7 +101,12 @@ def write_mesh(path: Path, problem: Problem, density: np.ndarray, stress: np.nda
 def check_format(path: Path, count: int, dimensions: int = 2, is_design: bool = True) -> None:
     """Refuse, before any work, a file that cannot hold `count` samples with this many dimensions each."""
     suffix = path.suffix.lower()
-    known = (*ARRAYS, *MESHES, *DRAWINGS) if is_design else (*ARRAYS, *MESHES) if dimensions == 2 else ARRAYS[:-1]
+    if is_design:
+        known = [*ARRAY_WRITERS, *MESHES, *DRAWINGS]
+    elif dimensions == 2:
+        known = [*ARRAY_WRITERS, *MESHES]
+    else:
+        known = [suffix for suffix in ARRAY_WRITERS if suffix != ".png"]
     if suffix not in known:
         raise InputError(f"Cannot write {path}: this result can be written as {', '.join(known)}.")
     if count > 1 and dimensions == 2 and suffix in (".csv", *MESHES, *DRAWINGS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import torch
@@ -16,9 +17,16 @@ from rrae_gpu.models.training import Plan
 LATENT_SIZE, STEPS, BATCH_SIZE = 500, 10_500, 20
 
 
+@cache
+def _cpu_has_bfloat16() -> bool:
+    from llvmlite.binding import get_host_cpu_features
+
+    return bool(get_host_cpu_features().get("avx512bf16"))
+
+
 def _uses_bfloat16(device: torch.device) -> bool:
     """Not on a GPU, where a step this small is bound by launches, and the casts only add more."""
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and _cpu_has_bfloat16()
 
 
 class _Upsample(nn.ConvTranspose2d):

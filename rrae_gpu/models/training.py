@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rrae_gpu.device import reusing_memory
 from rrae_gpu.errors import RraeError
 from rrae_gpu.progress import progress_bar
 
@@ -98,7 +97,7 @@ def fit(
     first = _restore(model, optimizer, saved) if saved else 0
     started = saved_at = time.monotonic()
     batches: list[np.ndarray] = []
-    with reusing_memory(), progress_bar(f"Training {name}", plan.steps, first) as advance:
+    with progress_bar(f"Training {name}", plan.steps, first) as advance:
         for step in range(first, plan.steps):
             epoch, position = divmod(step, per_epoch)
             if position == 0 or not batches:

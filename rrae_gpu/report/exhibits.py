@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
-from rrae_gpu.analysis.qoi import QOIS, SCALARS
 from rrae_gpu.device import to_host
 from rrae_gpu.formats import pictures
+from rrae_gpu.problem.qoi import QOIS, SCALARS
 from rrae_gpu.report import plots
 from rrae_gpu.report.page import Exhibit, Section, tiles
 from rrae_gpu.surrogate.dataset import Dataset

@@ -10,9 +10,9 @@ import jinja2
 import numpy as np
 import tomli_w
 
-from rrae_gpu.analysis.result import Record
 from rrae_gpu.config import Config
 from rrae_gpu.formats import pictures
+from rrae_gpu.outcomes import Record
 from rrae_gpu.report.tables import Grid, check_table, error_table, start_table
 
 

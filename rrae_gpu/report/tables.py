@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rrae_gpu.analysis.result import Record
-from rrae_gpu.config import Config, read_config
+from rrae_gpu.config import Config
+from rrae_gpu.config_files import read_config
+from rrae_gpu.outcomes import Record
 
 # Test figures of "Rank Reduction AutoEncoders for Mechanical Design", as relative errors or R².
 PAPER = {
@@ -19,6 +20,7 @@ PAPER = {
     "sol2geo line": 0.0763,
     "sol2geo field": 0.0780,
 }
+PROPERTIES = ("stiffness", "strength")
 STARTS = {"surrogate": "design (surrogate)", "nearest": "Nearest training design", "cold": "Cold start"}
 
 
@@ -45,7 +47,7 @@ def error_table(metrics: Record) -> Grid:
     for task, scores in metrics["scores"].items():
         measure, ours = scores["measure"], scores["surrogate"]
         baselines = [figure(scores[name][measure], measure) for name in ("nearest", "interpolation")]
-        paper = [figure(PAPER.get(task), measure)] * has_paper
+        paper = [figure(PAPER.get(task), measure)] if has_paper else []
         rows.append(
             [task.replace("rrae", "RRAE"), figure(ours[measure], measure), figure(ours["worst"]), *paper, *baselines]
         )
@@ -53,7 +55,7 @@ def error_table(metrics: Record) -> Grid:
     note = "max-stress sits at any point load, and doubles with each refinement of the mesh."
     if shared := counts["test_also_in_training"]:
         note += f" {shared} of the {counts['test']} test designs are training designs too."
-    header = ["Task", "Ours", "Worst", *["Paper"] * has_paper, "Nearest", "POD interp."]
+    header = ["Task", "Ours", "Worst", *(["Paper"] if has_paper else []), "Nearest", "POD interp."]
     return Grid(f"Test errors: {metrics['recipe']} recipe, ranks {ranks}", header, rows, note)
 
 

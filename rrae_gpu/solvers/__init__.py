@@ -1,1 +1,1 @@
-"""Solves K(density) u = f for a batch of designs, on any device, behind one interface."""
+"""Solves K u = f for a batch of designs, on any device. Each method implements `protocol.Solver`."""

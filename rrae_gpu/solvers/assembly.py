@@ -11,8 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from rrae_gpu.device import Array, is_on_cuda, like, module_of
-from rrae_gpu.fem.element import CORNERS, nodal_stencil
-from rrae_gpu.solvers.system import System
+from rrae_gpu.solvers.system import CORNERS, System
 
 
 def block_diagonal(pattern: Any, data: Array) -> Any:
@@ -45,7 +44,7 @@ def assemble(system: System) -> Any:
     count, _, rows, columns = system.free.shape
     modulus = xp.pad(system.modulus, ((0, 0), (1, 1), (1, 1)))
     around = xp.stack([modulus[:, r : r + rows, c : c + columns] for r, c in CORNERS], axis=1)
-    stencils = np.stack([nodal_stencil(nu).reshape(36, 4) for nu in system.poisson_ratio])
+    stencils = np.stack([element.stencil.reshape(36, 4) for element in system.elements])
     entries = (like(stencils, modulus) @ around.reshape(count, 4, -1)).reshape(count, 2, 2, 3, 3, rows, columns)
     free = xp.pad(system.free, ((0, 0), (0, 0), (1, 1), (1, 1)))
     for down, right in product(range(3), repeat=2):

@@ -6,6 +6,8 @@ the tuned kernels: the true residual must reach |f - K u| <= tolerance |f| + ROU
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,9 +16,14 @@ import scipy.sparse
 
 from rrae_gpu.device import Array, like, module_of, to_host
 from rrae_gpu.solvers.assembly import assemble, block_diagonal
-from rrae_gpu.solvers.system import MOST_STEPS, ROUNDING, System, chebyshev_weights, sweeps_on
+from rrae_gpu.solvers.protocol import MOST_STEPS, ROUNDING, Solution, Status
+from rrae_gpu.solvers.smoothing import chebyshev_weights, sweeps_on
+from rrae_gpu.solvers.system import System
 
 COARSEST_NODES = 128
+BYTES_PER_NODE = 2600
+# On a CPU a larger matrix falls out of the cache. cuSPARSE's products are reported to fail on several million rows.
+GROUP_NODES = {"cpu": 30_000, "cuda": 2_000_000}
 SHIFT = 1e-12  # supports can make coarse basis functions dependent
 
 
@@ -34,18 +41,25 @@ def _interpolation(rows: int, columns: int) -> Any:
 class VCycle:
     """Galerkin coarse grids, Chebyshev-weighted l1 Jacobi smoothing, and dense inverses on the coarsest grid."""
 
-    def __init__(self, matrix: Any, count: int, rows: int, columns: int) -> None:
-        xp = module_of(matrix.data)
-        self.levels = []
+    def __init__(self, system: System) -> None:
+        self.system, self.transfers, xp = system, [], module_of(system.modulus)
+        rows, columns = system.free.shape[2:]
         while rows * columns > COARSEST_NODES:
             single = _interpolation(rows, columns)
-            prolong, restrict = (
-                block_diagonal(part, xp.tile(xp.asarray(part.data), (count, 1))) for part in (single, single.T.tocsr())
-            )
+            parts = (single, single.T.tocsr())
+            self.transfers.append([block_diagonal(p, xp.tile(xp.asarray(p.data), (len(system), 1))) for p in parts])
+            rows, columns = rows // 2 + 1, columns // 2 + 1
+        self.build(system.modulus)
+
+    def build(self, modulus: Array) -> None:
+        self.system, self.levels = replace(self.system, modulus=modulus.astype(np.float64)), []
+        self.matrix = matrix = assemble(self.system)
+        xp, count = module_of(modulus), len(self.system)
+        for prolong, restrict in self.transfers:
             sums = abs(matrix) @ xp.ones(matrix.shape[0])
             self.levels.append((matrix, (sums > 0) / xp.maximum(sums, 1e-300), prolong, restrict))
-            matrix, rows, columns = restrict @ (matrix @ prolong), rows // 2 + 1, columns // 2 + 1
-        size, entries = 2 * rows * columns, matrix.tocoo()
+            matrix = restrict @ (matrix @ prolong)
+        size, entries = matrix.shape[0] // count, matrix.tocoo()
         dense = xp.zeros((count, size, size))
         dense[entries.row // size, entries.row % size, entries.col % size] = entries.data
         diagonal = matrix.diagonal().reshape(count, size)
@@ -57,7 +71,7 @@ class VCycle:
         if number == len(self.levels):
             return (self.inverse @ right_side.reshape(len(self.inverse), -1, 1)).ravel()
         matrix, scale, prolong, restrict = self.levels[number]
-        weights = chebyshev_weights(sweeps_on(number)).tolist()
+        weights = chebyshev_weights(sweeps_on(number))
         x = weights[0] * scale * right_side
         for weight in weights[1:]:
             x += weight * scale * (right_side - matrix @ x)
@@ -71,12 +85,12 @@ def _dot(left: Array, right: Array) -> Array:
     return (left * right).sum(axis=1, keepdims=True)
 
 
-def _conjugate_gradients(matrix: Any, cycle: VCycle, f: Array, u: Array, modulus: Array, tolerance: float) -> Array:
+def _conjugate_gradients(cycle: VCycle, f: Array, u: Array, modulus: Array, tolerance: float) -> Array:
     """Improve `u`, with one row per design, in place. Returns which rows meet the stopping rule."""
     xp = module_of(f)
 
     def multiply(vectors: Array) -> Array:
-        return (matrix @ vectors.ravel()).reshape(f.shape)
+        return (cycle.matrix @ vectors.ravel()).reshape(f.shape)
 
     wanted, steps = tolerance**2 * _dot(f, f), 0
     broken = xp.zeros(wanted.shape, bool)
@@ -102,16 +116,26 @@ def _conjugate_gradients(matrix: Any, cycle: VCycle, f: Array, u: Array, modulus
             active &= _dot(residual, residual) > allowed
 
 
-def solve_sparse(system: System, guess: Array, tolerance: float) -> tuple[Array, np.ndarray]:
-    """The displacements, and which designs stalled."""
-    xp = module_of(guess)
-    count, cases, _, rows, columns = guess.shape
-    matrix = assemble(system)
-    cycle = VCycle(matrix, count, rows, columns)
-    modulus = xp.tile(xp.pad(system.modulus, ((0, 0), (0, 1), (0, 1))).reshape(count, -1), (1, 2))
-    displacement, solved = xp.empty(guess.shape), like(np.ones(count, bool), guess)
-    for case in range(cases):
-        u = guess[:, case].reshape(count, -1).copy()
-        solved &= _conjugate_gradients(matrix, cycle, system.forces[:, case].reshape(count, -1), u, modulus, tolerance)
-        displacement[:, case] = u.reshape(count, 2, rows, columns)
-    return displacement, ~to_host(solved)
+class SparseCg:
+    def bytes_per_design(self, shape: tuple[int, ...], cases: int) -> int:
+        return BYTES_PER_NODE * math.prod(side + 1 for side in shape)
+
+    def group_size(self, shape: tuple[int, ...], device: str, most: int) -> int:
+        return min(most, GROUP_NODES[device] // math.prod(side + 1 for side in shape))
+
+    def prepare(self, system: System, cases: int) -> VCycle:
+        return VCycle(system)
+
+    def update(self, state: VCycle, modulus: Array) -> None:
+        state.build(modulus)
+
+    def solve(self, state: VCycle, loads: Array, guess: Array | None, tolerance: float) -> Solution:
+        xp, count = module_of(loads), len(loads)
+        modulus = xp.tile(xp.pad(state.system.modulus, ((0, 0), (0, 1), (0, 1))).reshape(count, -1), (1, 2))
+        displacement, solved = xp.empty(loads.shape), like(np.ones(count, bool), loads)
+        for case in range(loads.shape[1]):
+            f = loads[:, case].reshape(count, -1)
+            u = xp.zeros(f.shape) if guess is None else guess[:, case].reshape(count, -1).copy()
+            solved &= _conjugate_gradients(state, f, u, modulus, tolerance)
+            displacement[:, case] = u.reshape(count, *loads.shape[2:])
+        return Solution(displacement, np.where(to_host(solved), Status.CONVERGED, Status.STALLED))

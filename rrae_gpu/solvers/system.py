@@ -1,43 +1,57 @@
-"""A batch of linear systems on one grid."""
+"""The stiffness matrices of a batch of designs on one grid."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from rrae_gpu.device import Array, module_of, to_host
 
-MOST_STEPS = 600  # of conjugate gradients, before a design counts as stalled
-ROUNDING = np.float64(2e-15)  # times |modulus * u|: the smallest residual that float64 allows
+CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))  # (row, column) of an element's nodes
+STENCIL_SHAPE = (2, 2, 3, 3, 4)
+
+
+@dataclass(frozen=True, eq=False)
+class Element:
+    """The matrix of one element with a unit modulus, indexed `[corner, component, corner, component]`."""
+
+    stiffness: np.ndarray
+
+    @cached_property
+    def largest_eigenvalue(self) -> float:
+        return float(np.linalg.eigvalsh(self.stiffness.reshape(8, 8))[-1])
+
+    @cached_property
+    def stencil(self) -> np.ndarray:
+        """What each of a node's four elements adds to its row of K.
+
+        Indexed `[component, neighbour's component, 1 + row step, 1 + column step, element]`, with the
+        elements in the order of `CORNERS`: above left, above right, below left, below right.
+        """
+        stencil = np.zeros(STENCIL_SHAPE)
+        for (element, (row, column)), (other, (down, right)) in product(enumerate(CORNERS), repeat=2):
+            stencil[:, :, row + down, column + right, element] = self.stiffness[3 - element, :, other]
+        return stencil
 
 
 @dataclass(frozen=True)
 class System:
-    """K(modulus) u = forces, in units where the solid's modulus, the element and the thickness are 1."""
+    """K = the sum over the elements of modulus times element matrix, for each design."""
 
     modulus: Array  # (designs, rows, columns)
     free: Array  # (designs, 2, rows + 1, columns + 1); False where a support holds the component
-    forces: Array  # (designs, cases, 2, rows + 1, columns + 1); zero on held components
-    poisson_ratio: np.ndarray  # (designs,), on the host
+    elements: Sequence[Element]  # one for each design
 
     def __len__(self) -> int:
-        return len(self.poisson_ratio)
+        return len(self.elements)
 
-    def __getitem__(self, members: slice | np.ndarray) -> System:
-        chosen = members if isinstance(members, slice) else module_of(self.modulus).asarray(members)
-        return System(self.modulus[chosen], self.free[chosen], self.forces[chosen], self.poisson_ratio[members])
+    def __getitem__(self, members: np.ndarray) -> System:
+        chosen = module_of(self.modulus).asarray(members)
+        return System(self.modulus[chosen], self.free[chosen], [self.elements[member] for member in members])
 
     def on_host(self) -> System:
-        return System(to_host(self.modulus), to_host(self.free), to_host(self.forces), self.poisson_ratio)
-
-
-def sweeps_on(level: int) -> int:
-    """Smoothing sweeps before and after the coarse correction. Coarser grids are cheap, and get more."""
-    return min(max(2, 1 + level), 4)
-
-
-def chebyshev_weights(sweeps: int) -> np.ndarray:
-    """Jacobi step sizes that damp the upper part of a spectrum within 0..1, more of it with more sweeps."""
-    lowest = 0.55 / sweeps**1.5
-    return 2 / (1 + lowest + (1 - lowest) * np.cos(np.pi * (np.arange(sweeps) + 0.5) / sweeps))
+        return System(to_host(self.modulus), to_host(self.free), self.elements)

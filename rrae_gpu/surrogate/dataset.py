@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rrae_gpu.analysis.qoi import SCALARS
 from rrae_gpu.config import Config
 from rrae_gpu.models.samples import Samples
+from rrae_gpu.problem.qoi import SCALARS, extract, shape_of, stored_name
 
 
 class Lines:
     """The stress along the config's line, taken from the fields when it is first needed."""
 
     def __init__(self, config: Config, stress: Samples) -> None:
-        self.config, self.stress, self.shape = config, stress, (len(stress), *config.qoi.shape("line", config))
+        self.config, self.stress, self.shape = config, stress, (len(stress), *shape_of("line", config.problem))
 
     @cached_property
     def values(self) -> Tensor:
-        return self.stress.map(lambda batch: self.config.qoi.extract("line", [self.config], batch, None))
+        return self.stress.map(lambda batch: extract("line", [self.config.problem], batch, None))
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         return self.values[rows.tolist()]
@@ -45,7 +45,7 @@ class Dataset:
             "line": Samples(Lines(config, stress), np.arange(len(rows)), density.device),
         }
         for name in SCALARS:
-            samples[name] = Samples.of(torch.as_tensor(columns[name.replace("-", "_")][rows], device=density.device))
+            samples[name] = Samples.of(torch.as_tensor(columns[stored_name(name)][rows], device=density.device))
         return cls(config, samples, np.stack([columns[key][rows] for key in config.sweep.vary], axis=1), rows)
 
     def __len__(self) -> int:

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rrae_gpu.analysis.result import Record
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.device import Array, is_tensor, like, to_host
-from rrae_gpu.physics import from_torch, to_torch
+from rrae_gpu.dlpack import from_torch, to_torch
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.network import Surrogate
@@ -51,7 +50,7 @@ class Family:
             low, high = self.training.config.sweep.vary[key]
             if not min(low, high) - 1e-9 <= config.value(key) <= max(low, high) + 1e-9:
                 reasons.append(f"{key} = {config.value(key):g} is outside the trained range, {low:g} to {high:g}")
-        if config is not self.training.config:
+        if config is not self.training.config and (with_volume or config.problem is not self.training.config.problem):
             ignored = ("model.", "sweep.") if with_volume else ("model.", "sweep.", "optimizer.")
             for key in config.differences(self.training.config):
                 if not key.startswith(ignored) and not any(f"{varied}.".startswith(f"{key}.") for varied in keys):
@@ -70,8 +69,3 @@ def mismatch(found: Array, wanted: Array) -> np.ndarray:
     """|found - wanted| / |wanted| for each sample."""
     found, wanted = (to_host(array).reshape(len(array), -1) for array in (found, wanted))
     return np.linalg.norm(found - wanted, axis=1) / np.maximum(np.linalg.norm(wanted, axis=1), 1e-150)
-
-
-def summarise(name: str, value: np.ndarray) -> Record:
-    """A scalar as it is; a line or field by its largest value."""
-    return {name: float(value)} if value.ndim == 0 else {f"{name}_max": float(value.max())}

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from rrae_gpu.analysis.figures import assess
-from rrae_gpu.analysis.result import Result
 from rrae_gpu.config import Config
 from rrae_gpu.device import Array, to_host, unit_clipped
 from rrae_gpu.errors import InputError
-from rrae_gpu.optimum.optimal import label
-from rrae_gpu.surrogate.family import Family, as_type_of, mismatch, summarise
+from rrae_gpu.fem.figures import assess
+from rrae_gpu.outcomes import Outcome, Prediction
+from rrae_gpu.problem.qoi import extract
+from rrae_gpu.results import Result, Stacks
+from rrae_gpu.surrogate.family import Family, as_type_of, mismatch
 
 SCALAR_TOLERANCE, ARRAY_TOLERANCE = 0.01, 0.05
 
@@ -33,30 +35,25 @@ def geo2sol(
 ) -> Result:
     predicted = family.apply(family.surrogate.geo2sol, unit_clipped(family.tensor(designs)), qoi, configs)
     if not check:
-        for reason in (
-            reason for config in {id(c): c for c in configs}.values() for reason in family.unlearned(config)
-        ):
-            raise InputError(f"The surrogate cannot answer without the FE check: {reason}.")
-        records = [
-            {"source": "surrogate", "checked": False, **summarise("value", value)} for value in to_host(predicted)
-        ]
-        return label(Result(records, {"response": as_type_of(predicted, designs)}, configs, answer="response"))
+        for config in {id(config): config for config in configs}.values():
+            if reasons := family.unlearned(config):
+                raise InputError(f"The surrogate cannot answer without the FE check: {reasons[0]}.")
+        pairs = zip(configs, to_host(predicted), strict=True)
+        unchecked = tuple(Outcome(config, prediction=Prediction(value, "surrogate", None)) for config, value in pairs)
+        return Result(unchecked, Stacks(response=as_type_of(predicted, designs)), qoi=qoi)
 
     result = assess(configs, designs, family.backend)
-    true = configs[0].qoi.extract(qoi, configs, to_host(result.von_mises), result.compliance)
-    limit = tolerance if tolerance is not None else SCALAR_TOLERANCE if true.ndim == 1 else ARRAY_TOLERANCE
+    true = extract(qoi, [config.problem for config in configs], to_host(result.von_mises), result.compliance)
+    if tolerance is None:
+        tolerance = SCALAR_TOLERANCE if true.ndim == 1 else ARRAY_TOLERANCE
     errors = prediction_error(to_host(predicted), true)
-    is_trusted = (errors <= limit) & result.ok
-    response = torch.where(
-        family.tensor(is_trusted).reshape(-1, *[1] * (true.ndim - 1)) > 0, predicted, family.tensor(true)
-    )
-    for record, trusted, error, value in zip(result.records, is_trusted, errors, to_host(response), strict=True):
-        record.update(source="surrogate" if trusted else "fe", checked=True, surrogate_error=float(error))
-        record.update(summarise("value", value))
-        if error > limit:
-            record["notes"].append(
-                f"the surrogate is off by {error:.1%} (tolerance {limit:.1%}), so this is the FE answer"
-            )
-    result.arrays |= {"response": as_type_of(response, designs), "prediction": as_type_of(predicted, designs)}
-    result.summary["tolerance"], result.answer = limit, "response"
-    return label(result)
+    is_trusted = (errors <= tolerance) & result.ok
+    mask = family.tensor(is_trusted).reshape(-1, *[1] * (true.ndim - 1)) > 0
+    response, outcomes = torch.where(mask, predicted, family.tensor(true)), []
+    for outcome, trusted, error, value in zip(result.outcomes, is_trusted, errors, to_host(response), strict=True):
+        if error > tolerance:
+            note = f"the surrogate is off by {error:.1%} (tolerance {tolerance:.1%}), so this is the FE answer"
+            outcome = outcome.noting(note)
+        outcomes.append(replace(outcome, prediction=Prediction(value, "surrogate" if trusted else "fe", float(error))))
+    result = result.with_stacks(response=as_type_of(response, designs), prediction=as_type_of(predicted, designs))
+    return replace(result, outcomes=tuple(outcomes), qoi=qoi, tolerance=tolerance)

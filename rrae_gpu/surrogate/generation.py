@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from rrae_gpu.analysis.figures import assess
-from rrae_gpu.analysis.result import Result
 from rrae_gpu.device import to_host
 from rrae_gpu.errors import InputError
-from rrae_gpu.optimum.optimal import label
+from rrae_gpu.fem.figures import assess
+from rrae_gpu.results import Result
 from rrae_gpu.surrogate.family import Family
 from rrae_gpu.surrogate.inverse import sol2geo
 
@@ -32,9 +31,7 @@ def _along_path(family: Family, count: int, ends: tuple[int, int]) -> tuple[np.n
     return np.tile([numbers.index(end) for end in ends], (count, 1)), np.stack([1 - share, share], axis=1)
 
 
-def generate(
-    family: Family, count: int, between: tuple[int, int] | None, space: str, seed: int, refines: bool = True
-) -> Result:
+def generate(family: Family, count: int, between: tuple[int, int] | None, space: str, seed: int) -> Result:
     """Blend codes in the latent space of the geometry, and decode them.
 
     In the space of `line` or `field`, the blend is a new response. It goes through sol2geo, and the record
@@ -48,10 +45,7 @@ def generate(
     configs = training.configs(np.einsum("nk,nkp->np", weights, training.parameters[corners]))
     decoded = np.concatenate([to_host(surrogate.decode(space, family.tensor(codes[b]))) for b in family.batches(count)])
     if space == "geometry":
-        result = label(assess(configs, decoded, family.backend))
+        result = assess(configs, decoded, family.backend)
     else:
-        result = sol2geo(family, decoded, space, configs, refines, None)
-        result.arrays["target"] = decoded
-    for record, code in zip(result.records, codes, strict=True):
-        record["latent"] = code.tolist()
-    return result
+        result = sol2geo(family, decoded, space, configs, True, None).with_stacks(target=decoded)
+    return result.with_parts(latent=codes.tolist())

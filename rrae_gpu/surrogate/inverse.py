@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rrae_gpu.analysis.equilibrium import analyze_stack
-from rrae_gpu.analysis.figures import assess
-from rrae_gpu.analysis.qoi import SCALARS
-from rrae_gpu.analysis.result import Result, fail
 from rrae_gpu.config import Config
 from rrae_gpu.device import Array, like, to_host
-from rrae_gpu.optimum.optimal import label
-from rrae_gpu.surrogate.family import Family, as_type_of, mismatch, summarise
+from rrae_gpu.fem.analysis import analyze_stack
+from rrae_gpu.fem.figures import assess
+from rrae_gpu.fem.model import Accuracy
+from rrae_gpu.outcomes import Match
+from rrae_gpu.problem.qoi import SCALARS, extract
+from rrae_gpu.results import Result
+from rrae_gpu.surrogate.family import Family, as_type_of, mismatch
 from rrae_gpu.surrogate.refinement import refine
 
 SCALAR_TOLERANCE, ARRAY_TOLERANCE = 0.02, 0.05
@@ -24,8 +26,9 @@ RELATIVES = 48  # training designs that stand for the family under one set of co
 
 def _respond(family: Family, designs: np.ndarray, qoi: str, configs: Sequence[Config]) -> np.ndarray:
     """A scalar of each design, or NaN without a load path."""
-    found = analyze_stack(configs, designs, family.backend, 1e-6)
-    return np.where(found.ok, configs[0].qoi.extract(qoi, configs, found.von_mises, found.compliance), np.nan)
+    problems = [config.problem for config in configs]
+    found = analyze_stack(problems, designs, family.backend, Accuracy(1e-6))
+    return np.where(found.ok, extract(qoi, problems, found.von_mises, found.compliance), np.nan)
 
 
 def _relatives(family: Family, qoi: str, config: Config) -> tuple[np.ndarray, np.ndarray]:
@@ -73,34 +76,30 @@ def sol2geo(
 ) -> Result:
     """Without refinement, the density is differentiable in a tensor target."""
     target = aim = family.tensor(targets)
-    reach = None
+    reach, problems = None, [config.problem for config in configs]
     if refines and qoi in SCALARS:
         density, aim, reach = _scalar_starts(family, target, qoi, configs)
     else:
         density = family.apply(family.surrogate.sol2geo, target, qoi, configs)
     if refines:
         batches = family.batches(len(target))
-        density = torch.cat([refine(density[b], aim[b], qoi, configs[b], family.backend) for b in batches])
+        density = torch.cat([refine(density[b], aim[b], qoi, problems[b], family.backend) for b in batches])
 
     result = assess(configs, to_host(density), family.backend)
-    achieved = configs[0].qoi.extract(qoi, configs, result.von_mises, result.compliance)
-    limit = tolerance if tolerance is not None else SCALAR_TOLERANCE if qoi in SCALARS else ARRAY_TOLERANCE
-    errors, requested = mismatch(achieved, target), to_host(target)
-    if reach is None and (errors > limit).any():
+    achieved, requested = extract(qoi, problems, result.von_mises, result.compliance), to_host(target)
+    if tolerance is None:
+        tolerance = SCALAR_TOLERANCE if qoi in SCALARS else ARRAY_TOLERANCE
+    if reach is None and (mismatch(achieved, requested) > tolerance).any():
         reach = np.tile(_trained_range(family, qoi), (len(target), 1))
-    for number, record in enumerate(result.records):
-        record |= summarise("requested", requested[number]) | summarise("achieved", achieved[number])
-        record.update(mismatch=float(errors[number]), refined=refines)
-        record["notes"] += family.unlearned(configs[number])
-        if reach is not None and errors[number] > limit:
-            record["reachable_range"] = low, high = reach[number].tolist()
-            what = qoi if qoi in SCALARS else f"the {qoi}'s mean stress (requested: {requested[number].mean():.4g})"
-            fail(
-                record,
-                f"missed the target by {errors[number]:.1%}; the reachable range of {what} is {low:.5g} to {high:.5g}",
-            )
+    outcomes = []
+    for at, (outcome, config) in enumerate(zip(result.outcomes, configs, strict=True)):
+        match = Match(
+            qoi, requested[at], achieved[at], tolerance, refines, None if reach is None else reach[at].tolist()
+        )
+        outcomes.append(replace(outcome, match=match).noting(*family.unlearned(config)))
     regions = family.tensor(result.density) - density.detach()  # what the regions changed
-    result.arrays = {name: like(array, targets) for name, array in (result.arrays | {"response": achieved}).items()}
-    result.arrays["density"] = as_type_of(torch.where(regions == 0, density, density.detach() + regions), targets)
-    result.summary["tolerance"] = limit
-    return label(result)
+    density = as_type_of(torch.where(regions == 0, density, density.detach() + regions), targets)
+    stacks = replace(result.stacks, response=achieved).map(lambda array: like(array, targets))
+    return replace(
+        result, outcomes=tuple(outcomes), stacks=replace(stacks, density=density), qoi=qoi, tolerance=tolerance
+    )

@@ -7,13 +7,13 @@ import logging
 import numpy as np
 import torch
 
-from rrae_gpu.analysis.qoi import QOIS
 from rrae_gpu.config import FEWEST_TO_TRAIN, Model
 from rrae_gpu.errors import InputError
 from rrae_gpu.models.fast import MOST_ANCHORS
 from rrae_gpu.models.latent_map import LatentMap
 from rrae_gpu.models.rrae import relative_error
 from rrae_gpu.models.training import Monitor, seeded
+from rrae_gpu.problem.qoi import QOIS
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.network import Architecture, Surrogate, make_rrae
 

@@ -7,13 +7,13 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from rrae_gpu.analysis.qoi import QOIS, SCALARS
 from rrae_gpu.config import VOLUME
 from rrae_gpu.models.fast import FastRRAE
 from rrae_gpu.models.latent_map import LatentMap
 from rrae_gpu.models.paper import PaperRRAE
 from rrae_gpu.models.rrae import RRAE
 from rrae_gpu.models.samples import Samples
+from rrae_gpu.problem.qoi import QOIS, SCALARS
 from rrae_gpu.schema import Table
 
 

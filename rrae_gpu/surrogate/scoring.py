@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rrae_gpu.analysis.qoi import QOIS, SCALARS
-from rrae_gpu.analysis.result import Record
 from rrae_gpu.device import to_host
+from rrae_gpu.faults import Fault
 from rrae_gpu.models.fast import MOST_ANCHORS
 from rrae_gpu.models.layers import Interpolant, squared_distances
-from rrae_gpu.surrogate import design
+from rrae_gpu.outcomes import Record
+from rrae_gpu.problem.qoi import QOIS, SCALARS
+from rrae_gpu.surrogate import designing
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.family import Family
 from rrae_gpu.surrogate.inverse import sol2geo
@@ -92,7 +93,7 @@ def _fe_figures(records: list[Record], test: Dataset, signed: bool = False) -> R
         "compliance_error": _spread(excess if signed else abs(excess)),
         "volume_error": _spread(abs(column["volume_fraction"] - volumes)),
         "loose_share": float(np.mean(column["loose_material"] > 0)),
-        "no_load_path_share": float(np.mean(["no load path" in (r["reason"] or "") for r in records])),
+        "no_load_path_share": float(np.mean([Fault.NO_LOAD_PATH in r["faults"] for r in records])),
     }
 
 
@@ -118,18 +119,16 @@ def score_tasks(family: Family, test: Dataset) -> Record:
         for qoi in QOIS:
             add(f"geo2sol {qoi}", "geometry", qoi, family.apply(surrogate.geo2sol, true["geometry"], qoi, configs))
         for qoi, refines in [*((qoi, False) for qoi in QOIS), ("field", True)]:
-            result, task = (
-                sol2geo(family, true[qoi], qoi, configs, refines, None),
-                f"sol2geo {qoi}" + " refined" * refines,
-            )
+            result = sol2geo(family, true[qoi], qoi, configs, refines, None)
+            task = f"sol2geo {qoi} refined" if refines else f"sol2geo {qoi}"
             add(task, qoi, "geometry", result.density)
             checked.setdefault(task, []).extend(result.records)
             tallies[task].setdefault("response", Tally()).add(result.response, true[qoi])
-    scores = {task: {name: tally.figures() for name, tally in parts.items()} for task, parts in tallies.items()}
+    scores: Record = {task: {name: tally.figures() for name, tally in parts.items()} for task, parts in tallies.items()}
     for task, records in checked.items():
         scores[task]["fe"] = _fe_figures(records, test)
     for task, parts in scores.items():
-        parts["measure"] = "r2" if task.split()[0] == "geo2sol" and task.split()[1] in (*SCALARS, "line") else "error"  # type: ignore[assignment]
+        parts["measure"] = "r2" if task.split()[0] == "geo2sol" and task.split()[1] in (*SCALARS, "line") else "error"
     return scores
 
 
@@ -146,10 +145,10 @@ def score_starts(family: Family, test: Dataset, offline_seconds: float) -> Recor
     """
     test = test.subset(test.samples["geometry"].spread(MOST_STARTS))
     configs, training = test.configs(test.parameters), family.training
-    polish = partial(design.polish, configs=configs, backend=family.backend, steps=[design.OC_STEPS] * len(test))
+    polish = partial(designing.polish, configs=configs, backend=family.backend, steps=[designing.OC_STEPS] * len(test))
     nearest = to_host(training.take("geometry", training.nearest(test.parameters)[:, 0]))
-    others = {"nearest": polish(design.as_starts(nearest, configs)), "cold": polish(None)}
-    made, seconds = _timed(lambda: design.design(family, configs))
+    others = {"nearest": polish(designing.as_starts(nearest, configs)), "cold": polish(None)}
+    made, seconds = _timed(lambda: designing.design(family, configs))
     results = {"surrogate": made, **others}
     quality = np.maximum(made.compliance, 1.001 * to_host(test.take("compliance")))
     histories = polish(None, steps=[COLD_STEPS] * len(test)).histories

@@ -1,1 +1,1 @@
-"""Batched SIMP topology optimization with the optimality criteria method."""
+"""Batched SIMP topology optimization: design map, then responses, then update. `fused` does all three in a kernel."""

@@ -12,9 +12,11 @@ import numpy as np
 
 from rrae_gpu.device import Array
 from rrae_gpu.solvers.backend import Backend
-from rrae_gpu.topopt import layout
-from rrae_gpu.topopt.batch import Batch, Job
+from rrae_gpu.topopt.fused.batch import FusedBatch
+from rrae_gpu.topopt.jobs import Batch, Job, Progress
+from rrae_gpu.topopt.staged import StagedBatch
 
+FAST_PATHS: dict[str, type[Batch]] = {"multigrid": FusedBatch}  # by solver
 LAUNCH_WORK = {"cpu": 3_000_000, "cuda": 200_000_000}  # elements times iterations in one launch
 MOST_PER_LAUNCH = 40
 HAND_OVER_SECONDS = 2.0  # finished designs of a group wait this long for others to join them
@@ -25,21 +27,20 @@ class Finished:
     """Designs that have stopped, by their position in the list of jobs."""
 
     members: list[int]
-    density: Array  # float32, on the backend's device
+    density: Array  # on the backend's device, and rounded to float32 as it is stored
     iterations: np.ndarray
-    status: np.ndarray
+    progress: np.ndarray
     history: list[np.ndarray]
 
-    @property
-    def converged(self) -> np.ndarray:
-        return self.status == layout.CONVERGED
 
-    def reasons(self) -> list[str | None]:
-        texts = {
-            layout.CAPPED: "not converged after {} iterations",
-            layout.FAILED: "the FE solve failed after {} iterations",
-        }
-        return [texts[s].format(n) if s in texts else None for s, n in zip(self.status, self.iterations, strict=True)]
+def batch_type(backend: Backend) -> type[Batch]:
+    return FAST_PATHS.get(backend.solver, StagedBatch)
+
+
+def _finished(batch: Batch, positions: np.ndarray, members: list[int]) -> Finished:
+    density = batch.density(positions)
+    density = (density * (density > 1e-30)).astype(np.float32, order="C")  # denormal numbers are slow
+    return Finished(members, density, batch.iterations[positions], batch.progress[positions], batch.history(positions))
 
 
 def run_jobs(
@@ -58,21 +59,19 @@ def run_jobs(
         members = group.start + np.flatnonzero(~handed_over[group])
         if not len(members):
             return
-        batch, since = Batch([jobs[member] for member in members], backend), time.monotonic()
+        batch, since = batch_type(backend)([jobs[member] for member in members], backend), time.monotonic()
         budget = max(1, min(MOST_PER_LAUNCH, LAUNCH_WORK[backend.device] // (math.prod(shape) * len(members))))
         while not handed_over[members].all() and not stop.is_set():
             batch.advance(budget)
             if on_launch:
                 on_launch(members.tolist(), batch)
-            new = np.flatnonzero(batch.has_stopped & ~handed_over[members])
-            if len(new) and (batch.has_stopped.all() or time.monotonic() - since > HAND_OVER_SECONDS):
-                done = members[new].tolist()
-                on_finished(
-                    Finished(done, batch.density(new), batch.iterations[new], batch.status[new], batch.history(new))
-                )
-                handed_over[done], since = True, time.monotonic()
+            has_stopped = batch.progress >= Progress.CONVERGED
+            new = np.flatnonzero(has_stopped & ~handed_over[members])
+            if len(new) and (has_stopped.all() or time.monotonic() - since > HAND_OVER_SECONDS):
+                on_finished(_finished(batch, new, members[new].tolist()))
+                handed_over[members[new]], since = True, time.monotonic()
 
     try:
-        backend.for_groups(len(jobs), shape, max(len(job.problem.case_names) for job in jobs), run_group)
+        backend.groups(len(jobs), shape, max(len(job.problem.case_names) for job in jobs)).run(run_group)
     finally:
         stop.set()

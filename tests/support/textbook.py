@@ -3,9 +3,10 @@
 import itertools
 
 import numpy as np
+import scipy.linalg
 
 CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
-GAUSS_POINTS = CORNERS / 3**0.5
+GAUSS_POINTS = CORNERS / np.sqrt(np.longdouble(3))
 
 
 def elasticity(nu):
@@ -29,13 +30,15 @@ def element_dofs(rows, columns):
 def solve(density, held, forces, nu=0.3):
     """Displacement, compliance and von Mises stress. `held` and `forces` are (rows + 1, columns + 1, 2)."""
     modulus, dofs = 1e-9 + (1 - 1e-9) * density.ravel() ** 3, element_dofs(*density.shape)
-    matrix, free = np.zeros((forces.size, forces.size)), ~held.ravel()
+    matrix, free = np.zeros((forces.size, forces.size), np.longdouble), ~held.ravel()
     np.add.at(matrix, (dofs[:, :, None], dofs[:, None, :]), modulus[:, None, None] * element_matrix(nu))
     u = np.zeros(forces.size)
-    u[free] = np.linalg.solve(matrix[np.ix_(free, free)], forces.ravel()[free])
+    rounded = scipy.linalg.lu_factor(matrix[np.ix_(free, free)].astype(float))
+    for _ in range(3):  # residuals in long double, or a floating piece would cost three digits
+        u[free] += scipy.linalg.lu_solve(rounded, (forces.ravel() - matrix @ u)[free].astype(float))
     x, y, shear = np.stack([elasticity(nu) @ strain_matrix(p) @ u[dofs].T * modulus for p in GAUSS_POINTS], axis=1)
     stress = np.sqrt(x**2 + y**2 - x * y + 3 * shear**2).mean(0)
-    return u.reshape(forces.shape), forces.ravel() @ u, stress.reshape(density.shape)
+    return u.reshape(forces.shape), forces.ravel() @ u, stress.reshape(density.shape).astype(float)
 
 
 def mbb(rows, columns):

@@ -20,7 +20,7 @@ from rrae_gpu.solvers.multigrid.layout import (
     PITCH, PREVIOUS, RIGHT_SIDE, SCALE, SIZE, SOLUTION, SOLVES, STALENESS, STALLED, TOLERANCE, plane,
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.operators import both, coefficients, coefficients32, fine_force, store_both
-from rrae_gpu.solvers.system import MOST_STEPS, ROUNDING
+from rrae_gpu.solvers.protocol import MOST_STEPS, ROUNDING
 
 TRUSTED = np.float64(1e-5)  # how far the running residual may fall before it is replaced
 INDEPENDENT = np.float64(1e-24)  # the energy below which a past change is noise

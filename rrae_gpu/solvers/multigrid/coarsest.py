@@ -81,7 +81,9 @@ def invert(work: Array, state: Array, level: Array, row: int) -> None:
     saved = matrix + (2 * count + 2) * block
     for k in range(count):
         component = 1 if k >= columns else 0
-        diagonal = item(work, plane(level, STENCIL + 3 * component) + row * level[PITCH] + k - component * columns)
+        diagonal = item(
+            work, entry_at(level, component, component, 0, 0) + row * level[PITCH] + k - component * columns
+        )
         pivot = item(state, matrix + k * block + k)
         if pivot < SMALLEST_PIVOT * diagonal:
             pivot = 10 * SMALLEST_PIVOT * diagonal

@@ -10,8 +10,8 @@ from rrae_gpu.kernels.team import (
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.coarsest import factorise
 from rrae_gpu.solvers.multigrid.layout import (
-    COLUMNS, COUNT, DEPTH, ELEMENT, ENTRIES, FREE, HALVED, LARGEST_EIGENVALUE, MODULUS, MODULUS32, PITCH, ROWS, SCALE,
-    SIZE, plane,
+    COLUMNS, COUNT, COUPLING, DEPTH, ENTRIES, FREE, HALVED, LARGEST_EIGENVALUE, MODULUS, MODULUS32, PITCH, ROWS, SCALE,
+    SIZE, plane, stencil_at,
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.operators import around, entry_at
 
@@ -39,7 +39,7 @@ def fine_entries(work: Array, info: Array, level: Array, component: int, other: 
     """Assemble the three entries of K toward one neighbouring column, with fixed components left out."""
     pitch, modulus, free = level[PITCH], plane(level, MODULUS32), plane(level, FREE + component)
     for row in range(3):
-        at = ELEMENT + 4 * (18 * component + 9 * other + 3 * row + right + 1)
+        at = stencil_at(component, other, row - 1, right)
         k = (single(info[at]), single(info[at + 1]), single(info[at + 2]), single(info[at + 3]))
         target, neighbour = plane(level, ENTRIES + row), plane(level, FREE + other) + (row - 1) * pitch + right
         for i in range(first(), level[COUNT], stride()):
@@ -81,7 +81,7 @@ def halve_columns(work: Array, level: Array, coarse: Array, component: int, othe
     """Coarsen horizontally, into the coarse grid's stencil."""
     size, pitch, columns, coarse_pitch = level[SIZE], level[PITCH], coarse[COLUMNS], coarse[PITCH]
     centre, target = plane(level, HALVED + 3 * down + 1), entry_at(coarse, component, other, down, 0)
-    apart = 4 * coarse[SIZE]
+    apart = COUPLING * coarse[SIZE]
     for row in range(first_row(), coarse[ROWS], row_stride()):
         for column in range(first_column(), columns, column_stride()):
             i, j, count = centre + row * pitch + 2 * column, target + row * coarse_pitch + column, columns - column

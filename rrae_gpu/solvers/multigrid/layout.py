@@ -8,37 +8,82 @@ index with its top-left node. `levels`, one row per grid, is common to the batch
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
+from rrae_gpu.kernels.buffers import VECTOR, Layout
 from rrae_gpu.kernels.team import ALIGN, Array
-from rrae_gpu.solvers.system import sweeps_on
+from rrae_gpu.solvers.smoothing import sweeps_on
+from rrae_gpu.solvers.system import STENCIL_SHAPE
 
-# A row of `levels`. COUNT values are swept in each plane, planes lie SIZE apart, and BASE is the first node.
-ROWS, COLUMNS, PITCH, COUNT, SIZE, BASE, SWEEPS = range(7)
-# The same in every row: the number of grids and load cases, and the coarsest solver's arrays.
-DEPTH, CASES, BLOCK, INVERSES, DENSE = range(7, 12)
-
-# Planes of `work` on every grid. SCALE is the smoother's inverse diagonal, and zero on fixed components.
-RIGHT_SIDE, SOLUTION, SPARE, SCALE, ENTRIES, HALVED = 0, 2, 4, 6, 8, 11
-# On coarse grids: 2x2 blocks toward the node itself, east, south-west, south and south-east.
-STENCIL, COARSE_PLANES = 17, 37
-# On the fine grid. Each load case keeps its last MEMORY changes of displacement, from PAST on.
-MEMORY = 2
-MODULUS32, FREE, DIRECTION, PAST_FORCES = 17, 18, 20, 22
-PAST = PAST_FORCES + 2 * MEMORY
-
-# Planes of `state`: the modulus, then three vectors for each load case.
-MODULUS, DISPLACEMENT, FORCE, PREVIOUS, CASE_PLANES = 0, 1, 3, 5, 6
-
-# Entries of `info`. ELEMENT holds `nodal_stencil`, and WEIGHTS the smoother's step sizes on each grid.
-TOLERANCE, STALLED, SOLVES, CG_STEPS, STALENESS, LARGEST_EIGENVALUE, ELEMENT = range(7)
+MEMORY = 2  # past changes of displacement that each load case keeps
 MOST_SWEEPS, MOST_LEVELS = 8, 12
-WEIGHTS = ELEMENT + 144
-INFO_SIZE = WEIGHTS + MOST_SWEEPS * MOST_LEVELS
-
+COUPLING = VECTOR * VECTOR  # the planes of the 2x2 block of K between a node and one neighbour
 FACTOR_BUDGET = 30  # pack operations per fine node that factorising the coarsest grid may take
+
+LEVEL = Layout()  # a row of `levels`
+ROWS = LEVEL.add()
+COLUMNS = LEVEL.add()
+PITCH = LEVEL.add()  # from one row to the next
+COUNT = LEVEL.add()  # the values that are swept in a plane
+SIZE = LEVEL.add()  # from one plane to the next
+BASE = LEVEL.add()  # the first node of the first plane
+SWEEPS = LEVEL.add()
+DEPTH = LEVEL.add()  # the number of grids; this and the following are the same in every row
+CASES = LEVEL.add()
+BLOCK = LEVEL.add()  # the pitch of the coarsest solver's dense matrices
+INVERSES = LEVEL.add()  # where they are in `work`
+DENSE = LEVEL.add()  # and where they are factorised in `state`
+
+WORK = Layout()  # planes of `work` on every grid
+RIGHT_SIDE = WORK.add(VECTOR)
+SOLUTION = WORK.add(VECTOR)
+SPARE = WORK.add(VECTOR)
+SCALE = WORK.add(VECTOR)  # the smoother's inverse diagonal; zero on held components
+ENTRIES = WORK.add(3)  # of K toward one neighbouring column, on the way to the next grid's stencil
+HALVED = WORK.add(6)  # those toward the same and the next row, coarsened vertically
+
+COARSE_WORK = Layout(after=WORK)
+STENCIL = COARSE_WORK.add(5 * COUPLING)  # toward the node itself, east, south-west, south and south-east
+
+FINE_WORK = Layout(after=WORK)
+MODULUS32 = FINE_WORK.add()
+FREE = FINE_WORK.add(VECTOR)
+DIRECTION = FINE_WORK.add(VECTOR)
+PAST_FORCES = FINE_WORK.add(MEMORY * VECTOR)
+PAST = FINE_WORK.size  # then MEMORY vectors for each load case
+
+STATE = Layout()  # planes of `state`; those from DISPLACEMENT on repeat for each load case
+MODULUS = STATE.add()
+DISPLACEMENT = STATE.add(VECTOR)
+FORCE = STATE.add(VECTOR)
+PREVIOUS = STATE.add(VECTOR)
+CASE_PLANES = STATE.size - DISPLACEMENT
+
+INFO = Layout()
+TOLERANCE = INFO.add()
+STALLED = INFO.add()
+SOLVES = INFO.add()  # in one series, whose past changes are kept
+CG_STEPS = INFO.add()
+STALENESS = INFO.add()  # CG steps on the present hierarchy; zero asks for a new one
+LARGEST_EIGENVALUE = INFO.add()
+ELEMENT = INFO.add(math.prod(STENCIL_SHAPE))  # `Element.stencil`
+WEIGHTS = INFO.add(MOST_SWEEPS * MOST_LEVELS)  # the smoother's step sizes on each grid
+
+
+def stencil_at(component: int, other: int, down: int, right: int) -> int:
+    """Where `info` holds what a node's four elements add to one entry of K."""
+    return ELEMENT + 4 * (((component * VECTOR + other) * 3 + down + 1) * 3 + right + 1)
+
+
+# The five distinct couplings of a node within the element below and right of it, which is the last of its four.
+ALONG = stencil_at(0, 0, 0, 1) + 3
+ACROSS = stencil_at(0, 0, 1, 0) + 3
+DIAGONAL = stencil_at(0, 0, 1, 1) + 3
+TWIST = stencil_at(0, 1, 0, 1) + 3
+DIAGONAL_TWIST = stencil_at(0, 1, 1, 1) + 3
 
 
 def plane(level: Array, number: int) -> int:
@@ -53,19 +98,23 @@ def aligned(count: int) -> int:
 @lru_cache(maxsize=32)
 def plan_levels(rows: int, columns: int, cases: int) -> tuple[np.ndarray, int, int]:
     """`levels` for a grid of nodes with `rows >= columns`, and the lengths of `work` and `state`."""
-    table: list[list[int]] = []
+    grids: list[dict[int, int]] = []
     used, budget = 0, FACTOR_BUDGET * rows * columns
     while True:
         pitch = 2 * (columns // 2 + 1)
-        margin = aligned(pitch + 2)
-        size = aligned(rows * pitch) + 2 * margin + 2 * ALIGN
-        size += ALIGN * (size // ALIGN % 2 == 0)  # an odd number of cache lines spreads planes over the sets
-        table.append([rows, columns, pitch, aligned(rows * pitch), size, used + margin, sweeps_on(len(table))])
-        used += size * (COARSE_PLANES if len(table) > 1 else PAST + 2 * MEMORY * cases) + margin
-        block = aligned(2 * columns)
-        if len(table) > 1 and (columns <= 4 or rows * (2 * columns) ** 2 * block / ALIGN <= budget):
+        count, margin = aligned(rows * pitch), aligned(pitch + 2)
+        size = count + 2 * margin + 2 * ALIGN
+        if size // ALIGN % 2 == 0:
+            size += ALIGN  # an odd number of cache lines spreads planes over the sets
+        planes = COARSE_WORK.size if grids else PAST + MEMORY * VECTOR * cases
+        grids.append({ROWS: rows, COLUMNS: columns, PITCH: pitch, COUNT: count, SIZE: size, BASE: used + margin})
+        used += size * planes + margin
+        block = aligned(VECTOR * columns)
+        if len(grids) > 1 and (columns <= 4 or rows * (VECTOR * columns) ** 2 * block / ALIGN <= budget):
             break
         rows, columns = rows // 2 + 1, columns // 2 + 1
-    dense = table[0][BASE] + table[0][SIZE] * (1 + CASE_PLANES * cases)
-    levels = np.array([[*level, len(table), cases, block, used, dense] for level in table], dtype=np.int32)
-    return levels, used + (rows * 2 * columns + 2) * block, dense + (4 * columns + 8) * block
+    dense = plane(grids[0], DISPLACEMENT + CASE_PLANES * cases)
+    common = {DEPTH: len(grids), CASES: cases, BLOCK: block, INVERSES: used, DENSE: dense}
+    filled = [grid | common | {SWEEPS: sweeps_on(number)} for number, grid in enumerate(grids)]
+    levels = np.array([[level[field] for field in range(LEVEL.size)] for level in filled], np.int32)
+    return levels, used + (rows * VECTOR * columns + 2) * block, dense + (2 * VECTOR * columns + 8) * block

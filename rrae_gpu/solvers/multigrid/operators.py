@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from rrae_gpu.kernels.team import Array, Pack, load, single, store
-from rrae_gpu.solvers.multigrid.layout import ELEMENT, PITCH, SIZE, STENCIL, plane
+from rrae_gpu.solvers.multigrid.layout import (
+    ACROSS, ALONG, COUPLING, DIAGONAL, DIAGONAL_TWIST, PITCH, SIZE, STENCIL, TWIST, plane,
+)  # fmt: skip
 
 Coefficients = tuple[float, float, float, float, float]
+EAST, SOUTH_WEST = COUPLING, 2 * COUPLING  # within STENCIL
 
 
 def both(array: Array, at: int, size: int) -> tuple[Pack, Pack]:
@@ -19,8 +22,7 @@ def store_both(array: Array, at: int, size: int, vector: tuple[Pack, Pack]) -> N
 
 
 def coefficients(info: Array) -> Coefficients:
-    """The five distinct couplings in the element below and right of a node (see `nodal_stencil`)."""
-    return info[ELEMENT + 23], info[ELEMENT + 31], info[ELEMENT + 35], info[ELEMENT + 59], info[ELEMENT + 71]
+    return info[ALONG], info[ACROSS], info[DIAGONAL], info[TWIST], info[DIAGONAL_TWIST]
 
 
 def coefficients32(info: Array) -> Coefficients:
@@ -83,19 +85,24 @@ def behind(work: Array, block: int, at: int, size: int, step: int, total: Pack) 
 def other_rows(work: Array, stencil: int, at: int, size: int, pitch: int, total: Pack) -> tuple[Pack, Pack]:
     """`total` plus the force from the rows above and below."""
     for k in range(3):
-        total = ahead(work, stencil + (8 + 4 * k) * size, at, size, pitch - 1 + k, total)
-        total = behind(work, stencil + (8 + 4 * k) * size, at, size, pitch - 1 + k, total)
+        total = ahead(work, stencil + (SOUTH_WEST + k * COUPLING) * size, at, size, pitch - 1 + k, total)
+        total = behind(work, stencil + (SOUTH_WEST + k * COUPLING) * size, at, size, pitch - 1 + k, total)
     return total
 
 
 def own_row(work: Array, stencil: int, at: int, size: int, total: Pack) -> tuple[Pack, Pack]:
     total = ahead(work, stencil, at, size, 0, total)
-    return behind(work, stencil + 4 * size, at, size, 1, ahead(work, stencil + 4 * size, at, size, 1, total))
+    return behind(work, stencil + EAST * size, at, size, 1, ahead(work, stencil + EAST * size, at, size, 1, total))
 
 
 def entry_at(level: Array, component: int, other: int, down: int, right: int) -> int:
     """Where a coarse grid keeps the entry of K that ties its first node to the one `down` and `right` of it."""
     direction = 3 * down + right
     if direction >= 0:
-        return plane(level, STENCIL + 4 * direction + 2 * component + other)
-    return plane(level, STENCIL) + (2 * other + component - 4 * direction) * level[SIZE] + down * level[PITCH] + right
+        return plane(level, STENCIL + COUPLING * direction + 2 * component + other)
+    return (
+        plane(level, STENCIL)
+        + (2 * other + component - COUPLING * direction) * level[SIZE]
+        + down * level[PITCH]
+        + right
+    )

@@ -6,94 +6,95 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rrae_gpu.device import Array, array_module, to_host
-from rrae_gpu.fem.element import nodal_stencil
+from rrae_gpu.device import Array, is_on_cuda, module_of, to_host
+from rrae_gpu.kernels.buffers import VECTOR
 from rrae_gpu.kernels.team import ALIGN
 from rrae_gpu.solvers.multigrid import layout
-from rrae_gpu.solvers.system import System, chebyshev_weights
+from rrae_gpu.solvers.smoothing import chebyshev_weights
+from rrae_gpu.solvers.system import System
 
 
-def plan(shape: tuple[int, int], cases: int) -> tuple[np.ndarray, int, int]:
+def plan(shape: tuple[int, ...], cases: int) -> tuple[np.ndarray, int, int]:
     return layout.plan_levels(max(shape) + 1, min(shape) + 1, cases)
 
 
 class Workspace:
-    """One team's arrays for each design of `system`, with room for a caller's own planes and scalars.
+    """One team's arrays for each design of `system`, on its device, with room for a caller's planes and scalars.
 
     Wide grids are stored transposed, because the coarsest solve costs the cube of a row's length.
     """
 
-    def __init__(
-        self, system: System, device: str, tolerance: float, extra_state: int = 0, extra_info: int = 0
-    ) -> None:
-        self.device, self.xp = device, array_module(device)
-        count, self.cases = system.forces.shape[:2]
-        shape = system.modulus.shape[1:]
+    def __init__(self, system: System, cases: int, extra_state: int = 0, extra_info: int = 0) -> None:
+        self.xp, self.is_on_cuda, self.cases = module_of(system.modulus), is_on_cuda(system.modulus), cases
+        count, *shape = system.modulus.shape
         self.transposed = shape[1] > shape[0]
-        levels, work_size, self.state_size = plan(shape, self.cases)
+        levels, work_size, state_size = plan(tuple(shape), cases)
         self.fine, self.levels = levels[0].tolist(), self.xp.asarray(levels)
         self.work = self._zeros(count, work_size, np.float32)
-        self.state = self._zeros(count, self.state_size + extra_state, np.float64)
-        info = np.zeros((count, layout.INFO_SIZE + extra_info))
-        info[:, layout.TOLERANCE] = tolerance
-        info[:, layout.LARGEST_EIGENVALUE] = 1 / (1 - abs(system.poisson_ratio))
-        info[:, layout.ELEMENT : layout.WEIGHTS] = [nodal_stencil(nu).ravel() for nu in system.poisson_ratio]
-        for number, sweeps in enumerate(levels[:, layout.SWEEPS]):
-            info[:, layout.WEIGHTS + number * layout.MOST_SWEEPS :][:, :sweeps] = chebyshev_weights(sweeps)
+        self.state = self._zeros(count, state_size + extra_state, np.float64)
+        info = np.zeros((count, layout.INFO.size + extra_info))
+        info[:, layout.LARGEST_EIGENVALUE] = [element.largest_eigenvalue for element in system.elements]
+        info[:, layout.ELEMENT : layout.WEIGHTS] = [element.stencil.ravel() for element in system.elements]
+        for number, sweeps in enumerate(levels[:, layout.SWEEPS].tolist()):
+            start = layout.WEIGHTS + number * layout.MOST_SWEEPS
+            info[:, start : start + sweeps] = chebyshev_weights(sweeps)
         self.info = self.xp.asarray(info)
         self.modulus = self.elements(layout.plane(self.fine, layout.MODULUS))
         self.modulus[...] = system.modulus
-        self._put(self.work, layout.FREE, system.free)
-        for case in range(self.cases):
-            self._put(self.state, layout.FORCE + layout.CASE_PLANES * case, system.forces[:, case])
+        self._vector(self.work, layout.FREE)[...] = system.free
+        self.displacements, self.loads = (
+            [self._vector(self.state, first + layout.CASE_PLANES * case) for case in range(cases)]
+            for first in (layout.DISPLACEMENT, layout.FORCE)
+        )
 
     def _zeros(self, count: int, length: int, dtype: type) -> Array:
         """Rows that start on a cache line."""
         length = layout.aligned(length)
-        if self.device == "cuda":
+        if self.is_on_cuda:
             return self.xp.zeros((count, length), dtype)
         flat: np.ndarray = np.zeros(count * length + ALIGN, dtype)
         skip = -flat.ctypes.data % 64 // flat.itemsize
         return flat[skip : skip + count * length].reshape(count, length)
 
-    def _nodes(self, array: Array, start: int) -> Array:
-        rows, columns, pitch = (self.fine[field] for field in (layout.ROWS, layout.COLUMNS, layout.PITCH))
-        view = array[:, start : start + rows * pitch].reshape(-1, rows, pitch)[:, :, :columns]
-        return view.swapaxes(1, 2) if self.transposed else view
+    def _planes(self, array: Array, start: int, count: int) -> Array:
+        """A `(designs, count, rows + 1, columns + 1)` view of the planes from the index `start` on."""
+        rows, columns, pitch, size = (self.fine[at] for at in (layout.ROWS, layout.COLUMNS, layout.PITCH, layout.SIZE))
+        planes = array[:, start : start + count * size].reshape(-1, count, size)
+        view = planes[:, :, : rows * pitch].reshape(-1, count, rows, pitch)[..., :columns]
+        return view.swapaxes(2, 3)[:, ::-1] if self.transposed else view
 
-    def _component(self, array: Array, number: int, component: int) -> Array:
-        return self._nodes(array, layout.plane(self.fine, number + (component ^ self.transposed)))
-
-    def _put(self, array: Array, number: int, vectors: Array, members: Array = slice(None)) -> None:
-        for component in range(2):
-            self._component(array, number, component)[members] = vectors[:, component]
+    def _vector(self, array: Array, number: int) -> Array:
+        return self._planes(array, layout.plane(self.fine, number), VECTOR)
 
     def elements(self, start: int) -> Array:
         """A `(designs, rows, columns)` view of the plane of `state` that begins at `start`."""
-        return self._nodes(self.state, start)[:, :-1, :-1]
+        return self._planes(self.state, start, 1)[:, 0, :-1, :-1]
 
-    def displacement(self, members: Array = slice(None)) -> Array:
-        planes = [
-            self._component(self.state, layout.DISPLACEMENT + layout.CASE_PLANES * case, component)[members]
-            for case in range(self.cases)
-            for component in range(2)
-        ]
-        return self.xp.stack(planes, axis=1).reshape(-1, self.cases, 2, *planes[0].shape[1:])
+    def set_loads(self, loads: Array) -> None:
+        for case, view in enumerate(self.loads):
+            view[...] = loads[:, case]
 
-    def restart(self, displacement: Array, members: Array = slice(None)) -> None:
-        """Set the displacements, and forget what earlier solves left behind."""
-        for case in range(self.cases):
-            self._put(self.state, layout.DISPLACEMENT + layout.CASE_PLANES * case, displacement[:, case], members)
-        self.info[members, layout.STALLED : layout.STALENESS + 1] = 0
+    def displacement(self) -> Array:
+        found = self.xp.empty((len(self.state), self.cases, *self.displacements[0].shape[1:]))
+        for case, view in enumerate(self.displacements):
+            found[:, case] = view
+        return found
+
+    def restart(self, displacement: Array | None, members: Array = slice(None)) -> None:
+        """Set the displacements, to zero if None, and forget their past changes."""
+        for case, view in enumerate(self.displacements):
+            view[members] = 0 if displacement is None else displacement[:, case]
+        self.info[members, layout.STALLED] = 0
+        self.info[members, layout.SOLVES] = 0
 
     def clear(self, members: Array) -> None:
         """Wipe the float32 planes of designs whose solve broke down, and may have left NaNs in them."""
-        start = layout.plane(self.fine, layout.FREE)
-        self.work[members, :start] = 0
-        self.work[members, start + 2 * self.fine[layout.SIZE] :] = 0
+        self.work[members, : layout.plane(self.fine, layout.FREE)] = 0
+        self.work[members, layout.plane(self.fine, layout.FREE + VECTOR) :] = 0
+        self.info[members, layout.STALENESS] = 0
 
     def run(self, kernel: Callable[..., None]) -> None:
-        if self.device == "cuda":
+        if self.is_on_cuda:
             from rrae_gpu.kernels.cuda import launch
         else:
             from rrae_gpu.kernels.cpu import launch

@@ -1,0 +1,36 @@
+from .config import Config as Config
+from .config_files import read_config as read_config
+from .diagnosis import Diagnosis as Diagnosis
+from .diagnosis import doctor as doctor
+from .errors import DeviceError as DeviceError
+from .errors import InputError as InputError
+from .errors import RraeError as RraeError
+from .explorer.server import explore as explore
+from .exporting import export as export
+from .exporting import save as save
+from .faults import Fault as Fault
+from .fem.analysis import Analysis as Analysis
+from .fem.analysis import analyze as analyze
+from .fem.checking import check as check
+from .formats.reading import File as File
+from .problem.definition import Problem as Problem
+from .problem.definition import cantilever as cantilever
+from .problem.definition import mbb_beam as mbb_beam
+from .property_models.curve_files import read_curve as read_curve
+from .property_models.curves import reduce_curve as reduce_curve
+from .property_models.predicting import Properties as Properties
+from .property_models.training import properties as properties
+from .report.setup import preview as preview
+from .results import Result as Result
+from .runs.functions import design as design
+from .runs.functions import generate as generate
+from .runs.functions import geo2sol as geo2sol
+from .runs.functions import sol2geo as sol2geo
+from .runs.functions import train as train
+from .runs.importing import import_designs as import_designs
+from .runs.run import Run as Run
+from .runs.run import load as load
+from .runs.sweeping import sweep as sweep
+from .topopt.optimizing import optimize as optimize
+
+__version__: str

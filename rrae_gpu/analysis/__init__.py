@@ -1,1 +1,0 @@
-"""FE analysis of given designs, in the user's units."""

@@ -1,0 +1,68 @@
+"""`doctor`: versions, devices, and a self-test of every solver path."""
+
+from __future__ import annotations
+
+import platform
+from dataclasses import dataclass
+from importlib import metadata
+from itertools import product
+
+from rrae_gpu.device import array_module, cpu_threads, cuda_obstacle, has_nvidia_driver
+from rrae_gpu.outcomes import Record
+from rrae_gpu.solvers.backend import METHODS, Backend
+from rrae_gpu.solvers.selection import outcome_of
+from rrae_gpu.topopt.selftest import optimizes_exactly, optimizing_backend
+
+PACKAGES = ("rrae-gpu", "numpy", "scipy", "numba", "torch", "cupy-cuda12x", "cupy-cuda13x", "cupy", "distributed")
+
+
+@dataclass(frozen=True)
+class PathTest:
+    device: str
+    solver: str
+    ok: bool | None  # None where the device is absent
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What `doctor` found."""
+
+    paths: tuple[PathTest, ...]
+    versions: dict[str, str]
+    cpu_threads: int
+    nvidia_driver: bool
+    gpus: list[str]
+    auto: str  # the path that `--device auto` takes
+
+    @property
+    def ok(self) -> list[bool | None]:
+        return [path.ok for path in self.paths]
+
+    @property
+    def records(self) -> list[Record]:
+        return [dict(vars(path)) for path in self.paths]
+
+    @property
+    def summary(self) -> Record:
+        return {name: value for name, value in vars(self).items() if name != "paths"}
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "system": platform.platform()}
+    return found | {name: package.version for name in PACKAGES for package in metadata.distributions(name=name)}
+
+
+def doctor() -> Diagnosis:
+    """Solve and optimize a tiny problem on each device with each solver, and check the answers."""
+    obstacle, paths, gpus = cuda_obstacle(), [], []
+    for device, solver in product(("cpu", "cuda"), METHODS):
+        if device == "cuda" and obstacle:
+            paths.append(PathTest(device, solver, None, obstacle))
+        else:
+            fault = outcome_of(optimizes_exactly, Backend(device, solver))
+            paths.append(PathTest(device, solver, fault is None, fault))
+    if obstacle is None:
+        runtime = array_module("cuda").cuda.runtime
+        gpus = [runtime.getDeviceProperties(number)["name"].decode() for number in range(runtime.getDeviceCount())]
+    return Diagnosis(tuple(paths), _versions(), cpu_threads(), has_nvidia_driver(), gpus, str(optimizing_backend()))

@@ -1,0 +1,198 @@
+"""`save` and `export`: a result or a design in the format of a file's extension."""
+
+from __future__ import annotations
+
+from dataclasses import fields, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rrae_gpu.config_files import Source, configs_to_json
+from rrae_gpu.device import Array, like, to_host
+from rrae_gpu.errors import InputError
+from rrae_gpu.fem.figures import assess
+from rrae_gpu.fem.selftest import analysis_backend
+from rrae_gpu.formats.files import atomic, refuse_existing
+from rrae_gpu.formats.reading import File, PathLike, read_companions
+from rrae_gpu.formats.writing import ARRAY_WRITERS, DRAWINGS, MESHES, WHOLE, Content, check_format, write_mesh
+from rrae_gpu.inputs import Parameters, as_file, read_designs
+from rrae_gpu.outcomes import Figures, Outcome
+from rrae_gpu.overrides import Settings
+from rrae_gpu.problem.qoi import extract, stored_name
+from rrae_gpu.results import Result, Stacks
+from rrae_gpu.solvers.backend import Backend
+
+FIGURES = (
+    "ok", "reason", *(field.name for field in fields(Figures)), "iterations", "converged", "source", "surrogate_error",
+    "mismatch",
+)  # fmt: skip
+EDITED = 1e-6  # the change of volume fraction that no rounding explains
+
+
+def _column(values: list[Any]) -> np.ndarray:
+    """A sample that lacks the figure gets NaN, or empty text."""
+    known = [value for value in values if value is not None]
+    if not known or isinstance(known[0], str):
+        return np.array([value or "" for value in values])
+    return np.array([np.full(np.shape(known[0]), np.nan) if value is None else value for value in values])
+
+
+def _beside(result: Result) -> dict[str, np.ndarray]:
+    """Each sample's figures and varied parameters."""
+    records = [outcome.record | outcome.record.get("parameters", {}) for outcome in result.outcomes]
+    parameters = [
+        key
+        for key in records[0].get("parameters", ())
+        if all(isinstance(record.get(key), int | float) for record in records)
+    ]
+    names = [name for name in FIGURES if any(name in record for record in records)] + parameters
+    return {name: _column([record.get(name) for record in records]) for name in names}
+
+
+def _content(result: Result, array: str, suffix: str) -> Content:
+    name = stored_name(result.qoi) if array == "response" and result.qoi else array
+    stacks = {name: to_host(getattr(result.stacks, array))}
+    if suffix in WHOLE:
+        with_design = ("von_mises", "target") if array == "density" else ()
+        stacks |= {key: to_host(stack) for key, stack in result.stacks.named().items() if key in with_design}
+        stacks |= {key: column for key, column in _beside(result).items() if key != name}
+    carries = result.configs and (suffix in WHOLE or (suffix == ".png" and array == "density" and len(result) == 1))
+    return Content(stacks, result.single, configs_to_json(result.configs) if carries else None)
+
+
+def _write_arrays(path: Path, content: Content) -> None:
+    with atomic(path) as temporary:
+        ARRAY_WRITERS[temporary.suffix](temporary, content)
+
+
+def _keep_design(result: Result, path: Path) -> Path:
+    """Write an optimized design beside the CAD file that cannot stand for it, under a name that is free."""
+    names = (f"{path.stem}{f'-{number}' if number > 1 else ''}.npz" for number in count(1))
+    kept = next(path.with_name(name) for name in names if not path.with_name(name).exists())
+    _write_arrays(kept, _content(result, "density", kept.suffix))
+    return kept
+
+
+def _write_drawing(result: Result, path: Path, backend: Backend) -> Result:
+    from rrae_gpu.cad.as_made import as_made  # these import shapely
+    from rrae_gpu.cad.outline import outline
+    from rrae_gpu.formats.drawings import WRITERS
+
+    outcome, config, density = result.outcomes[0], result.configs[0], to_host(result.stacks.density)[0]
+    part = outline(config.problem, density)
+    if part.is_empty:
+        kept = f" It is kept in {_keep_design(result, path)}." if outcome.optimization else ""
+        raise InputError(
+            f"The design has no outline: its density reaches only {density.max():.2f}, and the outline is at 0.5.{kept}"
+        )
+    with atomic(path) as temporary:
+        WRITERS[temporary.suffix](temporary, config.problem, part)
+    made = outcome.as_made or as_made(config, part, backend)
+    if outcome.optimization and not made.ok:
+        outcome = outcome.noting(f"the design itself is kept in {_keep_design(result, path)}")
+    return replace(result, outcomes=(replace(outcome, as_made=made),))
+
+
+def _in_grey_levels(result: Result, backend: Backend) -> Result:
+    """A PNG holds 256 levels. Every figure belongs to the design that is written, so analyse that one."""
+    rounded = assess(result.configs, np.round(255 * to_host(result.stacks.density)) / 255, backend)
+    stacks, outcome = rounded.stacks.named(), result.outcomes[0]
+    outcome = replace(outcome, solve=rounded.outcomes[0].solve, figures=rounded.outcomes[0].figures)
+    if outcome.match:
+        problems = [result.configs[0].problem]
+        stacks["response"] = extract(outcome.match.qoi, problems, rounded.von_mises, rounded.compliance)
+        outcome = replace(outcome, match=replace(outcome.match, achieved=stacks["response"][0]))
+    result = replace(result, outcomes=(outcome,))
+    return result.with_stacks(**{name: like(stack, result.stacks.density) for name, stack in stacks.items()})
+
+
+def _refuse_edited(result: Result) -> None:
+    for outcome, density in zip(result.outcomes, to_host(result.stacks.density), strict=True):
+        if outcome.figures and abs(density.mean(dtype=float) - outcome.figures.volume_fraction) > EDITED:
+            raise InputError("The result's density was edited, so its figures are stale. Give the array to export.")
+
+
+def save(
+    result: Result,
+    out: PathLike,
+    array: str | None = None,
+    *,
+    overwrite: bool = False,
+    device: str = "auto",
+    solver: str = "auto",
+) -> Result:
+    """Write a result's design, the response of `geo2sol`, or the array that is named.
+
+    Returns the result for the file as written: a CAD format adds `as_made`, and a PNG rounds the design. A .npz,
+    .h5 or .mat file also gets the stress, every figure, `ok`, `reason` and the problem.
+    """
+    if not isinstance(result, Result):
+        raise InputError(f"save takes a Result, not a {type(result).__name__}. For a plain design, use export.")
+    array, stacks = array or ("response" if result.outcomes[0].prediction else "density"), result.stacks.named()
+    if array not in stacks:
+        raise InputError(f"This result has no array '{array}'. It has: {', '.join(stacks) or 'none'}.")
+    path, suffix, backend = Path(out), Path(out).suffix.lower(), analysis_backend(device, solver)
+    check_format(path, len(result), stacks[array].ndim - 1, array == "density")
+    refuse_existing(path, overwrite)
+    if array == "density":
+        _refuse_edited(result)
+    if suffix in DRAWINGS:
+        result = _write_drawing(result, path, backend)
+    elif suffix in MESHES:
+        if "displacement" not in stacks:
+            raise InputError("A VTK file needs the FE results. Leave out --no-check.")
+        arrays = [to_host(stacks[name])[0] for name in ("density", "von_mises", "displacement")]
+        with atomic(path) as temporary:
+            write_mesh(temporary, result.configs[0].problem.grid, *arrays)
+    else:
+        if suffix == ".png" and array == "density" and len(result) == 1 and result.outcomes[0].figures:
+            result = _in_grey_levels(result, backend)
+        _write_arrays(path, _content(result, array, suffix))
+    return replace(result, out=path)
+
+
+def export(
+    problem: Source,
+    design: Array | PathLike | File,
+    out: PathLike,
+    *,
+    index: int | None = None,
+    parameters: Parameters = None,
+    settings: Settings | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    solver: str = "auto",
+) -> Result:
+    """Convert a design, by the extension of `out`. `index` picks one design of a stack.
+
+    VTK and CAD files need a problem, for the scale and the FE results. With None, it is the one that the design's
+    file carries.
+    """
+    path, file = Path(out), as_file(design)
+    suffix, given = path.suffix.lower(), read_designs(problem, design, parameters, settings)
+    if index is not None and not 0 <= index < len(given.stack):
+        raise InputError(f"There is no design {index}: the stack runs from 0 to {len(given.stack) - 1}.")
+    chosen, single = slice(None) if index is None else slice(index, index + 1), given.single or index is not None
+    stack, configs = given.stack[chosen], given.configs[chosen]
+    check_format(path, len(stack))
+    refuse_existing(path, overwrite)
+    if suffix not in ARRAY_WRITERS:
+        if not (given.has_problem or settings):
+            raise InputError(f"A {suffix} file needs the part's scale and loads. Give --run, --config or --problem.")
+        result = assess(configs, stack, analysis_backend(device, solver, stack))
+        result = replace(result, outcomes=(result.outcomes[0].noting(*given.notes[chosen][0]),), single=single)
+        return save(result, path, overwrite=overwrite, device=device, solver=solver)
+    density = to_host(stack).clip(0, 1)
+    outcomes = tuple(
+        Outcome(config if given.has_problem else None, converted_volume=float(one.mean()))
+        for config, one in zip(configs, density, strict=True)
+    )
+    result = Result(outcomes, Stacks(density), single, out=path)
+    content = _content(result, "density", suffix)
+    if file and suffix in WHOLE and not (settings or parameters or any(given.notes)):  # so its figures still hold
+        companions = read_companions(file, len(given.stack), configs[0].shape)
+        content = replace(content, stacks=content.stacks | {name: own[chosen] for name, own in companions.items()})
+    _write_arrays(path, content)
+    return result

@@ -1,0 +1,127 @@
+"""The FE model of a batch of problems: built once, then deformed by one stack of designs after another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rrae_gpu.device import Array, as_dtype, is_tensor, like, module_of, unit_clipped
+from rrae_gpu.fem import stress
+from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.mesh import Mesh, Meshes
+from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.solvers.driver import BatchSolver, GroupSolver
+
+TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    tolerance: float = TOLERANCE  # of the true residual, as a share of the load
+    is_series: bool = False  # with torch, each solve starts from the last, on which its last digits then depend
+
+
+EXACT = Accuracy()
+
+
+def with_regions(density: Array, solid: Array, void: Array) -> Array:
+    return density * ~(solid | void) + solid
+
+
+class Model:
+    """Its arrays are in the library and on the device of `template`: torch, or else that of the backend.
+
+    Without torch, the problems must fit in memory together. `meshes` stand in for the problems' own.
+    """
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        backend: Backend,
+        template: Array,
+        accuracy: Accuracy = EXACT,
+        meshes: Sequence[Mesh] | None = None,
+    ) -> None:
+        stacked = Meshes.of(meshes or [problem.mesh for problem in problems])
+        self.problems, self.accuracy = problems, accuracy
+        self.free, self.forces, self.weights, self.solid, self.void, self.signs = (
+            like(array, template)
+            for array in (
+                stacked.free,
+                stacked.forces,
+                stacked.weights,
+                stacked.solid,
+                stacked.void,
+                stacked.grid.signs,
+            )
+        )
+        self.has_regions = bool(stacked.solid.any() or stacked.void.any())
+
+        def for_each_element(values: list[float]) -> Array:
+            return like(np.reshape(values, (-1, *[1] * stacked.grid.dim)), template)
+
+        materials = [problem.material for problem in problems]
+        self.poisson_ratio = for_each_element([material.poisson_ratio for material in materials])
+        self.penalty = for_each_element([material.penalty for material in materials])
+        self.is_cubic = all(material.penalty == 3 for material in materials)
+        self.void_modulus = for_each_element([material.void_modulus for material in materials])
+        # The solvers take the solid's modulus, the element's size and the thickness as 1.
+        self.stiffness = for_each_element([p.material.youngs_modulus * p.domain.thickness for p in problems])
+        self.section = for_each_element([p.domain.element_size * p.domain.thickness for p in problems])
+        elements = [plane_stress(material.poisson_ratio) for material in materials]
+        self.solver = (BatchSolver if is_tensor(template) else GroupSolver)(backend, stacked.free, elements)
+
+    def physical(self, density: Array, floor: float = 0.0) -> Array:
+        """Clamped to 0..1, mapped to `floor`..1, and with the regions filled in."""
+        density = unit_clipped(as_dtype(density, "float64"))
+        if floor:
+            density = floor + (1 - floor) * density
+        return self.with_regions(density)
+
+    def with_regions(self, density: Array) -> Array:
+        return with_regions(density, self.solid, self.void) if self.has_regions else density
+
+    def modulus(self, density: Array) -> Array:
+        """The SIMP law, as a share of the solid's modulus."""
+        powered = density * density * density if self.is_cubic else density**self.penalty
+        return self.void_modulus + (1 - self.void_modulus) * powered
+
+    def modulus_slope(self, density: Array) -> Array:
+        return (1 - self.void_modulus) * self.penalty * density ** (self.penalty - 1)
+
+    def deform(self, density: Array, load: Array | None = None, guess: Array | None = None) -> Deformation:
+        """Solve for physical densities. `load`, `(samples, cases, *nodes, dim)` with y up, replaces the forces.
+
+        Without torch, the solve can start from a `guess` of the unit displacement.
+        """
+        modulus, forces = self.modulus(density), self.forces
+        if load is not None:
+            forces = module_of(load).moveaxis(load, -1, 2) * self.signs * self.free[:, None]
+        if is_tensor(density):
+            from rrae_gpu.fem.autograd import Stiffness  # imports torch
+
+            stiffness = Stiffness(self.solver, self.free, self.poisson_ratio, **vars(self.accuracy))
+            return Deformation(self, density, modulus, forces, *stiffness.solve(modulus, forces))
+        solution = self.solver.solve(modulus, forces, self.accuracy.tolerance, guess)
+        return Deformation(self, density, modulus, forces, solution.displacement, solution.is_solved)
+
+
+@dataclass(frozen=True)
+class Deformation:
+    """A solved batch, from which `responses` are taken."""
+
+    model: Model
+    density: Array
+    modulus: Array
+    forces: Array  # (samples, cases, dim, *nodes), along the array axes
+    unit_displacement: Array  # shaped alike, for a unit modulus and thickness
+    is_solved: np.ndarray
+
+    @cached_property
+    def unit_stress(self) -> Array:
+        """Von Mises stress `(samples, cases, *elements)`, as if each element had a unit modulus and size."""
+        return stress.von_mises(self.unit_displacement, self.model.poisson_ratio[:, None])

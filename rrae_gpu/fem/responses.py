@@ -1,0 +1,60 @@
+"""What is measured on a deformation, in the user's units. With torch, each response is differentiable."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rrae_gpu.device import Array, module_of, to_host
+from rrae_gpu.fem.model import Deformation
+from rrae_gpu.fem.stress import mutual_energy
+
+VOID_BELOW = 0.05  # of a design's largest density
+
+
+def _axes_from(first: int, array: Array) -> tuple[int, ...]:
+    return tuple(range(first, array.ndim))
+
+
+def displacement(state: Deformation) -> Array:
+    """`(samples, cases, *nodes, dim)`, with y up."""
+    moved = state.unit_displacement * (state.model.signs / state.model.stiffness[:, None, None])
+    return module_of(moved).moveaxis(moved, 2, -1)
+
+
+def compliance(state: Deformation) -> Array:
+    """The sum over the load cases of weight times f . u."""
+    work = (state.forces * state.unit_displacement).sum(_axes_from(2, state.forces))
+    return (work * state.model.weights).sum(1) / state.model.stiffness.reshape(-1)
+
+
+def compliance_gradient(state: Deformation) -> Array:
+    """d(compliance) / d(density) = -d(modulus) / d(density) u^T K0 u. It needs neither an adjoint nor torch."""
+    model, u = state.model, state.unit_displacement
+    energy = mutual_energy(u, u, model.poisson_ratio[:, None])
+    weights = model.weights.reshape(*model.weights.shape, *[1] * (energy.ndim - 2))
+    return -model.modulus_slope(state.density) / model.stiffness * (weights * energy).sum(1)
+
+
+def volume_fraction(state: Deformation) -> Array:
+    return state.density.mean(_axes_from(1, state.density))
+
+
+def case_von_mises(state: Deformation) -> Array:
+    """`(samples, cases, *elements)`."""
+    return (state.modulus / state.model.section)[:, None] * state.unit_stress
+
+
+def largest_over_cases(stress: Array) -> Array:
+    return module_of(stress).amax(stress, 1) if stress.shape[1] > 1 else stress[:, 0]
+
+
+def carried_by_void(state: Deformation) -> np.ndarray:
+    """For each sample and load case, on the host: whether void holds most of the strain energy.
+
+    This also catches hinges and lost supports, which a search for connected material would miss.
+    """
+    density, xp = state.density, module_of(state.density)
+    is_void = density <= (VOID_BELOW * xp.amax(density, _axes_from(1, density), keepdims=True)).clip(1e-3, None)
+    energy = state.modulus[:, None] * state.unit_stress * state.unit_stress
+    elements, is_loaded = _axes_from(2, energy), state.forces.reshape(*energy.shape[:2], -1).any(2)
+    return to_host(((energy * is_void[:, None]).sum(elements) > 0.5 * energy.sum(elements)) & is_loaded)

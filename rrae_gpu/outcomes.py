@@ -1,0 +1,292 @@
+"""What became of one sample, as typed parts, and the one definition of `ok`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rrae_gpu.config import Config
+from rrae_gpu.faults import Failure, Fault, reason_of
+from rrae_gpu.problem.qoi import SCALARS
+
+Record: TypeAlias = dict[str, Any]  # as JSON holds it
+
+VOLUME_ERROR = 1e-3
+STRESS_MARGIN = 0.02  # as made: another mesh of the same outline reads a little differently
+
+
+@dataclass(frozen=True)
+class Solve:
+    """How far an FE solve can be trusted."""
+
+    is_accurate: bool = True
+    cut_cases: tuple[str, ...] = ()  # the load cases without a load path
+    case_count: int = 1
+    obstacle: str | None = None  # why there was nothing to solve
+
+    def failures(self) -> list[Failure]:
+        if self.obstacle:
+            return [Failure(Fault.ILL_POSED, self.obstacle)]
+        if not self.is_accurate:
+            return [Failure(Fault.SOLVE_FAILED, "the FE solve failed")]
+        if not self.cut_cases:
+            return []
+        cases = f" in case {', '.join(map(repr, self.cut_cases))}" if self.case_count > 1 else ""
+        return [Failure(Fault.NO_LOAD_PATH, f"no load path{cases}: the load crosses void on its way to the supports")]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of an FE analysis."""
+
+    compliance: float
+    volume_fraction: float
+    max_stress: float
+    peak_stress: float
+    peak_location: list[float]
+    peak_case: str
+    peak_on_exclusion_rim: bool
+    excluded_stress: float
+    max_displacement: float
+    loose_material: float
+
+
+@dataclass(frozen=True)
+class Optimization:
+    iterations: int = 0
+    converged: bool = False  # by SIMP's stopping rule
+    history: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # compliance and change, by iteration
+    broke_down: bool = False  # a solve on the way failed
+    volume: float | None = None  # the volume fraction that was asked for
+    is_polish: bool = False  # only a few steps were asked for, so it need not converge
+
+
+@dataclass(frozen=True)
+class AsMade(Mapping[str, Any]):
+    """The figures of a design's outline. They can be read as attributes or by their names."""
+
+    reason: str | None
+    volume: float
+    volume_fraction: float
+    thinnest_member: float
+    loose_pieces: int
+    compliance: float | None = None  # this and the following are None if the outline was not analysed
+    peak_stress: float | None = None
+    peak_location: list[float] | None = None
+    peak_case: str | None = None
+    peak_on_exclusion_rim: bool | None = None
+    peak_stress_by_refinement: dict[str, float] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.reason is None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.ok if name == "ok" else vars(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("ok", *vars(self)))
+
+    def __len__(self) -> int:
+        return 1 + len(vars(self))
+
+
+@dataclass(frozen=True)
+class Search:
+    """For the lightest design under limits."""
+
+    limits: dict[str, float]  # by the names of the figures that they bound
+    volumes: tuple[float, float]  # the range scanned
+    reachable_range: dict[str, list[float]] | None = None  # of each figure, if no design passed
+
+
+def _summarised(name: str, value: np.ndarray) -> Record:
+    """A scalar as it is; a line or field by its largest value."""
+    return {name: float(value)} if value.ndim == 0 else {f"{name}_max": float(value.max())}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Of geo2sol."""
+
+    value: np.ndarray
+    source: str  # "surrogate" or "fe"
+    surrogate_error: float | None  # None without the FE check
+
+    def record(self) -> Record:
+        record: Record = {"source": self.source, "checked": self.surrogate_error is not None}
+        if self.surrogate_error is not None:
+            record["surrogate_error"] = self.surrogate_error
+        return record | _summarised("value", self.value)
+
+
+@dataclass(frozen=True)
+class Match:
+    """Of sol2geo: the response that was requested, and the one that FE finds for the design."""
+
+    qoi: str
+    requested: np.ndarray
+    achieved: np.ndarray
+    tolerance: float
+    refined: bool
+    reachable_range: list[float] | None  # over the trained family; of the mean, for a line or field
+
+    @cached_property
+    def mismatch(self) -> float:
+        return float(
+            np.linalg.norm(self.achieved - self.requested) / np.maximum(np.linalg.norm(self.requested), 1e-150)
+        )
+
+    def failures(self) -> list[Failure]:
+        if self.mismatch <= self.tolerance:
+            return []
+        message = f"missed the target by {self.mismatch:.1%}"
+        if self.reachable_range:
+            what = self.qoi
+            if self.qoi not in SCALARS:
+                what = f"the {self.qoi}'s mean stress (requested: {self.requested.mean():.4g})"
+            message += "; the reachable range of {} is {:.5g} to {:.5g}".format(what, *self.reachable_range)
+        return [Failure(Fault.TARGET_MISSED, message)]
+
+    def record(self) -> Record:
+        record = _summarised("requested", self.requested) | _summarised("achieved", self.achieved)
+        record |= {"mismatch": self.mismatch, "refined": self.refined}
+        return record | ({"reachable_range": self.reachable_range} if self.failures() else {})
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of the property models."""
+
+    stiffness: float
+    strength: float
+    model: str
+    models: dict[str, dict[str, float]]  # every model's answer
+    extrapolations: tuple[str, ...] = ()  # inputs that lie well outside the training data
+
+    def failures(self) -> list[Failure]:
+        found = [Failure(Fault.EXTRAPOLATED, message) for message in self.extrapolations]
+        if min(self.stiffness, self.strength) <= 0:
+            found.append(Failure(Fault.NOT_POSITIVE, "the prediction is not positive"))
+        return found
+
+    def record(self) -> Record:
+        return {"stiffness": self.stiffness, "strength": self.strength, "model": self.model, "models": self.models}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Each part is None where it does not apply."""
+
+    config: Config | None = None  # with this sample's parameters set
+    solve: Solve | None = None
+    figures: Figures | None = None
+    optimization: Optimization | None = None
+    search: Search | None = None
+    as_made: AsMade | None = None
+    prediction: Prediction | None = None
+    match: Match | None = None
+    estimate: Estimate | None = None
+    latent: list[float] | None = None
+    converted_volume: float | None = None  # of a design that was only converted to another format
+    notes: tuple[str, ...] = ()
+
+    def noting(self, *notes: str) -> Outcome:
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    @cached_property
+    def failures(self) -> tuple[Failure, ...]:
+        """Every way in which the sample falls short. This alone decides `ok`."""
+        found = self._solve_failures()
+        if self.optimization and self.figures:
+            found += _optimization_failures(self.optimization, self.figures)
+        if self.as_made and self.as_made.reason:
+            found.append(Failure(Fault.FAILS_AS_MADE, f"as made, {self.as_made.reason}"))
+        if self.search and (self.search.reachable_range is not None or self.overshoot() > 1):
+            found.append(Failure(Fault.LIMIT_EXCEEDED, self._exceeded(self.search)))
+        for part in (self.match, self.estimate):
+            found += part.failures() if part else []
+        return tuple(found)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(failure.fault for failure in self.failures)
+
+    def _solve_failures(self) -> list[Failure]:
+        found = self.solve.failures() if self.solve else []
+        if self.optimization and self.solve and 0 < len(self.solve.cut_cases) < self.solve.case_count:
+            advice = (
+                f". A weak case is worth little material: raise cases.{self.solve.cut_cases[0]}.weight, by about the "
+                "square of the ratio of the loads"
+            )
+            return [replace(found[0], message=found[0].message + advice)]
+        return found
+
+    def overshoot(self) -> float:
+        """The largest figure, grey or as made, as a multiple of its limit."""
+        ratios = [0.0]
+        for name, limit in self.search.limits.items() if self.search else ():
+            ratios.append(getattr(self.figures, name, math.inf) / limit)
+            if self.as_made:
+                margin = STRESS_MARGIN if name == "peak_stress" else 0
+                ratios.append((self.as_made[name] or math.inf) / (limit * (1 - margin)))
+        return max(ratios)
+
+    def _exceeded(self, search: Search) -> str:
+        if search.reachable_range is None:
+            return f"it is {self.overshoot() - 1:.2%} over its limit"
+        ranges = ", ".join(f"{name} {low:.5g} to {high:.5g}" for name, (low, high) in search.reachable_range.items())
+        low, high = search.volumes
+        return f"no volume from {low:.3g} to {high:.3g} meets the limit; the reachable range is {ranges or 'empty'}"
+
+    @cached_property
+    def record(self) -> Record:
+        """Every figure by its name, as `--json` prints it. Where nothing was checked, there is no `ok`."""
+        record: Record = {}
+        if self.solve or self.estimate:
+            record |= {"ok": self.ok, "reason": reason_of(self.failures), "faults": self.faults}
+        if self.figures:
+            record |= vars(self.figures)
+        elif self.solve and self.solve.obstacle:
+            record |= {"compliance": None, "volume_fraction": None}
+        if self.converted_volume is not None:
+            record["volume_fraction"] = self.converted_volume
+        if self.optimization:
+            record |= {"iterations": self.optimization.iterations, "converged": self.optimization.converged}
+        for part in (self.prediction, self.match, self.estimate):
+            record |= part.record() if part else {}
+        optional = {
+            "parameters": self.config and self.config.parameters(),
+            "limits": self.search and self.search.limits,
+            "reachable_range": self.search and self.search.reachable_range,
+            "as_made": self.as_made and dict(self.as_made),
+            "latent": self.latent,
+        }
+        return (
+            record | {name: value for name, value in optional.items() if value is not None} | {"notes": [*self.notes]}
+        )
+
+
+def _optimization_failures(optimization: Optimization, figures: Figures) -> list[Failure]:
+    found, asked, volume = [], optimization.volume, figures.volume_fraction
+    if optimization.broke_down:
+        found.append(Failure(Fault.SOLVE_FAILED, f"the FE solve failed after {optimization.iterations} iterations"))
+    elif not (optimization.converged or optimization.is_polish):
+        found.append(Failure(Fault.NOT_CONVERGED, f"not converged after {optimization.iterations} iterations"))
+    if asked is not None and abs(volume - asked) > VOLUME_ERROR:
+        message = f"the volume fraction is {volume:.4g}, not {asked:.4g}"
+        if optimization.converged and volume < asked:
+            message += ": all that can carry load is full, and the rest is held or lies in the filter's blur round void"
+        elif optimization.converged:
+            message += ": the solid regions, with the filter's blur round them, already take more"
+        found.append(Failure(Fault.VOLUME_MISSED, message))
+    return found

@@ -1,0 +1,1 @@
+"""What is asked: domain, material, supports, loads and regions, and their arrays on the grid."""

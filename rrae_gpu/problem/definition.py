@@ -1,0 +1,81 @@
+"""`Problem`: a description that lays itself on its grid once."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rrae_gpu.problem.description import Description
+from rrae_gpu.problem.laying import lay
+from rrae_gpu.problem.mesh import Mesh, refined_forces, refined_marks
+from rrae_gpu.problem.tables import Arrays, Sparse
+
+
+class Problem(Description):
+    """Everything that an FE analysis needs besides the density. It is immutable."""
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """The problem as arrays. Raises `InputError` if it is ill-posed."""
+        return lay(self, with_loads=True)
+
+    @cached_property
+    def unloaded_mesh(self) -> Mesh:
+        """For a caller that brings its own forces."""
+        return lay(self, with_loads=False)
+
+    @property
+    def exclusion_radius(self) -> float:
+        radius = self.qoi.exclusion_radius
+        return 3 * self.domain.element_size if radius is None else radius
+
+    @property
+    def title(self) -> str:
+        """Enough to tell at a glance which problem was solved."""
+        names = ", ".join(key.partition(".")[2] for key in self.attachments())
+        kind = "given as arrays" if self.arrays else self.preset
+        return f"{kind}, {'x'.join(map(str, self.domain.elements))} elements" + (f" ({names})" if names else "")
+
+    def replaced(self, **tables: Any) -> Problem:
+        """A copy with other tables. pydantic's own copy would keep the old mesh."""
+        own = {"problem" if name == "preset" else name: getattr(self, name) for name in self.model_fields_set}
+        return Problem.parse(own | tables)
+
+    def with_arrays(self, **arrays: np.ndarray) -> Problem:
+        """A copy with `supports`, `load`, `solid` or `void` as arrays; see `Arrays`."""
+        given = {name: Sparse.of(array) for name, array in arrays.items()}
+        return self.replaced(arrays=Arrays.parse(dict(self.arrays or {}) | given))
+
+    def refined(self, factor: int) -> Problem:
+        """The same problem on a grid `factor` times as fine, without any arrays of solid and void."""
+        domain = self.domain.model_copy(
+            update={
+                "elements": tuple(count * factor for count in self.domain.elements),
+                "element_size": self.domain.element_size / factor,
+            }
+        )
+        # A load that ends within an element of a void region overhangs it by several of the finer ones.
+        loads = {name: load.model_copy(update={"over_void": "skip"}) for name, load in self.loads.items()}
+        qoi = self.qoi.model_copy(update={"exclusion_radius": self.exclusion_radius})
+        finer, arrays = self.replaced(domain=domain, loads=loads, qoi=qoi, arrays=None), {}
+        if self.arrays and self.arrays.supports:
+            arrays["supports"] = refined_marks(self.arrays.supports.dense() != 0, factor)
+        if self.arrays and self.arrays.load:
+            arrays["load"] = np.stack([refined_forces(case, factor) for case in self.arrays.load.dense()])
+        return finer.with_arrays(**arrays) if arrays else finer
+
+
+def mbb_beam(elements: tuple[int, int] = (80, 80), **tables: Any) -> Problem:
+    """Half an MBB beam: a unit load down at the top left, symmetry on the left, a roller at the bottom right."""
+    return _preset_problem("mbb", elements, tables)
+
+
+def cantilever(elements: tuple[int, int] = (80, 80), **tables: Any) -> Problem:
+    """A beam clamped on the left, with a unit load down at the bottom right."""
+    return _preset_problem("cantilever", elements, tables)
+
+
+def _preset_problem(name: str, elements: tuple[int, int], tables: dict[str, Any]) -> Problem:
+    return Problem.parse({**tables, "problem": name, "domain": {"elements": elements, **tables.get("domain", {})}})

@@ -1,0 +1,72 @@
+"""A regular grid of square elements, in any number of dimensions.
+
+Arrays have x as their last axis and y, which runs downward in them, as the one before. Inside the solvers
+vectors follow the arrays: component 0 points right and component 1 down. For the user, y points up.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+AXES = "xyz"
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, ...]  # elements along each array axis
+    element_size: float
+
+    @property
+    def dim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def axes(self) -> str:
+        return AXES[: self.dim]
+
+    @property
+    def node_shape(self) -> tuple[int, ...]:
+        return tuple(count + 1 for count in self.shape)
+
+    @property
+    def size(self) -> tuple[float, ...]:
+        """The lengths along x, y and so on."""
+        return tuple(count * self.element_size for count in reversed(self.shape))
+
+    @property
+    def signs(self) -> np.ndarray:
+        """Turns a `(dim, *nodes)` field between the arrays' directions and the user's."""
+        return np.array([-1.0 if axis == "y" else 1.0 for axis in self.axes]).reshape(-1, *[1] * self.dim)
+
+    def coordinates(self, indices: np.ndarray, axis: str) -> np.ndarray:
+        """Where the nodes with these array indices lie along `axis`."""
+        return (self.shape[-2] - indices if axis == "y" else indices) * self.element_size
+
+    def positions(self, nodes: np.ndarray) -> np.ndarray:
+        """The coordinates of nodes given as rows of array indices."""
+        columns = zip(nodes.T[::-1], self.axes, strict=True)
+        return np.column_stack([self.coordinates(indices, axis) for indices, axis in columns])
+
+    def centres(self) -> tuple[np.ndarray, ...]:
+        """Each coordinate of the element centres, shaped to broadcast to `shape`."""
+        lines = zip(np.indices(self.shape, sparse=True)[::-1], self.axes, strict=True)
+        return tuple(self.coordinates(indices + 0.5, axis) for indices, axis in lines)
+
+
+def _either_neighbour(marked: np.ndarray) -> np.ndarray:
+    for axis in range(marked.ndim):
+        before = (slice(None),) * axis
+        marked = marked[(*before, slice(1, None))] | marked[(*before, slice(None, -1))]
+    return marked
+
+
+def nodes_of(elements: np.ndarray) -> np.ndarray:
+    """The nodes of the marked elements."""
+    return _either_neighbour(np.pad(elements, 1))
+
+
+def elements_of(nodes: np.ndarray) -> np.ndarray:
+    """The elements of the marked nodes."""
+    return _either_neighbour(nodes)

@@ -1,0 +1,1 @@
+"""Stiffness and strength from the nodes of a structure: curves, tables, networks, training and prediction."""

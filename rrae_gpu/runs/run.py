@@ -1,0 +1,215 @@
+"""A run: its designs, its models, and the questions that they answer.
+
+Whatever needs torch is imported where it is used, so that `sweep --no-train` and a bad argument do not wait for it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rrae_gpu.arrays import as_designs
+from rrae_gpu.config import VOLUME, Config
+from rrae_gpu.config_files import CHANGEABLE
+from rrae_gpu.device import Array
+from rrae_gpu.errors import DamagedFileError, InputError
+from rrae_gpu.formats.reading import File, PathLike
+from rrae_gpu.inputs import Parameters, as_targets, configs_for, load_array, read_parameter_table
+from rrae_gpu.outcomes import Record
+from rrae_gpu.overrides import Settings
+from rrae_gpu.problem.qoi import line_elements, qoi_name, refuse_wide_exclusion
+from rrae_gpu.results import Result
+from rrae_gpu.runs.folder import METRICS
+from rrae_gpu.runs.records import write_json
+from rrae_gpu.runs.stored import StoredRun
+from rrae_gpu.topopt.lightest import lightest
+from rrae_gpu.topopt.optimizing import as_volumes
+from rrae_gpu.topopt.selftest import optimizing_backend
+
+if TYPE_CHECKING:
+    from rrae_gpu.surrogate.family import Family
+    from rrae_gpu.surrogate.network import Surrogate
+
+MOST_GENERATED_ELEMENTS = 250_000_000
+
+
+def _checked(tolerance: float | None) -> float | None:
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise InputError(f"The tolerance is a relative error of at least 0, such as 0.05, not {tolerance}.")
+    return tolerance
+
+
+class Run(StoredRun):
+    """Made by `sweep`, `import_designs` or `load`.
+
+    Queries take arrays or file paths, one sample or a stack. `settings` changes config keys for all
+    samples, and `parameters` gives keys a value for each. A varied key that is given nowhere takes the
+    config's own value.
+    """
+
+    @cached_property
+    def family(self) -> Family:
+        from rrae_gpu.runs.loading import load_family
+
+        return load_family(self)
+
+    @property
+    def surrogate(self) -> Surrogate:
+        """The RRAEs and latent maps, as a torch module."""
+        return self.family.surrogate
+
+    def _sound_metrics(self) -> Record:
+        """Damaged metrics count as missing, since they can be computed again."""
+        try:
+            return self.metrics
+        except DamagedFileError:
+            return {}
+
+    def complete(self, facts: Record, trains: bool, fields: dict[str, Array] | None = None) -> None:
+        """Do what is still missing after the designs. The caller holds the folder's lock."""
+        from rrae_gpu.runs.reporting import design_counts, write_report
+
+        if not self._sound_metrics():
+            metrics = {"designs": design_counts(self), "seconds": {}} | facts
+            if not trains:
+                write_report(self, metrics)
+            write_json(self.folder / METRICS, metrics)
+        if trains and not (self.has_models and "recipe" in self.metrics):
+            from rrae_gpu.runs.training import train_and_score
+
+            self.family = train_and_score(self, self.config, fields, reuses=self.has_models)
+
+    def train(
+        self,
+        recipe: str | None = None,
+        *,
+        settings: Settings | None = None,
+        seed: int | None = None,
+        overwrite: bool = False,
+    ) -> Run:
+        """Train, score and report again from the stored designs. Only `model` and `qoi.line` keys can change."""
+        from rrae_gpu.runs.training import train_and_score
+
+        shorthands = {"model.recipe": recipe, "model.seed": seed}
+        config = self.config.changed({**(settings or {}), **{k: v for k, v in shorthands.items() if v is not None}})
+        changed = config.differences(self.config)
+        if fixed := [key for key in changed if not key.startswith(CHANGEABLE)]:
+            raise InputError(
+                f"Training cannot change {fixed[0]}, because the stored designs depend on it. Run a new sweep."
+            )
+        line_elements(config.problem)
+        with self.folder.locked():
+            self.refuse_if_replaced(with_config=True)
+            if self.has_models and not overwrite and (changed or "recipe" in self._sound_metrics()):
+                raise InputError(f"{self.path} already has trained models. Pass --overwrite to replace them.")
+            self.complete({}, trains=False)
+            self.family = train_and_score(self, config, None, reuses=self.has_models and not overwrite)
+        return self
+
+    def _base(self, settings: Settings | None, qoi: str | None = None) -> Config:
+        """The config for a query, with a number for every varied key."""
+        config = self.config.changed(settings)
+        if config.shape != self.config.shape:
+            raise InputError("A run's models work on its own grid only. Leave domain.elements as it is.")
+        numbers = {key: config.number(key) for key in self.config.sweep.vary}
+        config = config.changed({key: number for key, number in numbers.items() if number != config.value(key)})
+        if qoi == "peak-stress" and config.problem.qoi.exclusion_radius is not None:
+            refuse_wide_exclusion(config.problem)
+        return config
+
+    def geo2sol(
+        self,
+        design: Array | PathLike | File,
+        qoi: str = "field",
+        *,
+        check: bool = True,
+        tolerance: float | None = None,
+        parameters: Parameters = None,
+        settings: Settings | None = None,
+    ) -> Result:
+        """Predict a quantity from geometry. It is the result's `response`.
+
+        With `check`, every sample also gets an FE solve, whose answer replaces the surrogate's where they
+        differ by more than `tolerance`; `source` says which it is. Without it, `response` is differentiable.
+        """
+        qoi, config = qoi_name(qoi), self._base(settings, qoi_name(qoi))
+        stack, single = as_designs(load_array(design, config.shape, "design"), config.shape)
+        configs, family = configs_for([config], len(stack), parameters, design, settings), self.family
+        from rrae_gpu.surrogate.forward import geo2sol
+
+        return replace(geo2sol(family, stack, qoi, configs, check, _checked(tolerance)), single=single)
+
+    def sol2geo(
+        self,
+        target: Array | float | PathLike | File,
+        qoi: str = "field",
+        *,
+        refine: bool = True,
+        tolerance: float | None = None,
+        parameters: Parameters = None,
+        settings: Settings | None = None,
+    ) -> Result:
+        """Find a geometry with a given response: the result's `density`, with `response` as FE finds it.
+
+        `ok` is false where `mismatch` is above `tolerance`. Without `refine`, `density` is differentiable.
+        """
+        qoi, config = qoi_name(qoi), self._base(settings, qoi_name(qoi))
+        stack, single = as_targets(target, qoi, config)
+        configs, family = configs_for([config], len(stack), parameters, target, settings), self.family
+        from rrae_gpu.surrogate.inverse import sol2geo
+
+        return replace(sol2geo(family, stack, qoi, configs, refine, _checked(tolerance)), single=single)
+
+    def design(
+        self,
+        volume_fraction: float | Sequence[float] | Array | None = None,
+        *,
+        limits: Mapping[str, float] | None = None,
+        parameters: Parameters = None,
+        settings: Settings | None = None,
+    ) -> Result:
+        """A near-optimal design for parameters that were never run, or the lightest one under `limits`."""
+        config, family = self._base(settings), self.family
+        from rrae_gpu.surrogate.designing import design
+
+        columns = read_parameter_table(parameters, config)[0]
+        volumes = np.zeros(()) if volume_fraction is None else as_volumes(volume_fraction)
+        if volume_fraction is not None:
+            columns[VOLUME] = volumes.ravel()
+        configs = configs_for([config], max([1, *map(len, columns.values())]), columns, None, settings)
+        if not limits:
+            return replace(design(family, configs), single=parameters is None and volumes.ndim == 0)
+        if volume_fraction is not None or len(configs) > 1:
+            raise InputError("A limit finds the volume of one design by itself. Leave out the volume.")
+        base, trained = configs[0], self.config.sweep.vary.get(VOLUME, (0, 1))
+        return lightest(lambda scan: design(family, base.varied({VOLUME: scan})), base, limits, self.backend, trained)
+
+    def generate(
+        self, count: int, *, between: tuple[int, int] | None = None, qoi: str | None = None, seed: int = 0
+    ) -> Result:
+        """New designs from inside the latent hull, or on the straight latent path `between` two of the run's designs.
+
+        With `qoi` as `line` or `field`, the latent space is that quantity's: each new response is the
+        result's `target`, and goes through `sol2geo`.
+        """
+        most, space = MOST_GENERATED_ELEMENTS // math.prod(self.config.shape), qoi_name(qoi) if qoi else "geometry"
+        if not (isinstance(count, int | np.integer) and 1 <= count <= most) or seed < 0:
+            raise InputError(f"The count must be a whole number from 1 to {most:,}, and the seed at least 0.")
+        if between is not None and np.shape(between) != (2,):
+            raise InputError(f"between takes the numbers of two designs, not {between!r:.60}.")
+        if space not in ("geometry", "line", "field"):
+            raise InputError(f"{qoi} has no latent space. Use line or field.")
+        family = self.family
+        from rrae_gpu.surrogate.generation import generate
+
+        return generate(family, count, between, space, seed)
+
+
+def load(run: Run | PathLike, *, device: str = "auto", solver: str = "auto", memory: int | str | None = None) -> Run:
+    """Open a run folder. `memory` bounds the work arrays and the training data held on the device."""
+    return run if isinstance(run, Run) else Run(run, optimizing_backend(device, solver, memory))

@@ -1,0 +1,47 @@
+"""The parameter values of a sweep's designs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rrae_gpu.config import Config
+from rrae_gpu.errors import InputError
+from rrae_gpu.overrides import split_key
+
+VARIABLE_TABLES = ("optimizer", "loads", "supports", "regions", "cases", "material", "domain")
+
+
+def check_variable(config: Config, key: str) -> None:
+    parts, value = split_key(key), config.value(key)
+    is_number = parts[-1] in ("x", "y") or parts[-2:-1] in (["x"], ["y"]) or type(value) in (int, float)
+    if parts[0] not in VARIABLE_TABLES or "elements" in parts or not is_number:
+        raise InputError(
+            f"'{key}' cannot be varied. Vary a number of the problem or the optimizer, other than the grid's size."
+        )
+
+
+def _evenly(train: int, test: int) -> np.ndarray:
+    """Both sets span the range, as in the paper, so they share its two ends, and nothing else."""
+    training, testing = (np.linspace(0, 1, count) if count != 1 else np.array([0.5]) for count in (train, test))
+    is_inside = (testing > 0) & (testing < 1)
+    steps = testing * (train - 1)
+    testing[is_inside & np.isclose(steps, steps.round(), rtol=0, atol=1e-9)] += 0.5 / max(train - 1, test, 2)
+    return np.append(training, testing)[:, None]
+
+
+def sample(config: Config) -> dict[str, np.ndarray]:
+    """A column for each varied key, with the training designs first."""
+    sweep = config.sweep
+    for key in sweep.vary:
+        check_variable(config, key)
+    if len(sweep.vary) == 1:
+        shares = _evenly(sweep.train, sweep.test)
+    else:
+        from scipy.stats import qmc
+
+        count = sweep.train + sweep.test
+        shares = qmc.Sobol(len(sweep.vary), seed=sweep.seed).random_base2((count - 1).bit_length())[:count]
+    columns = {
+        key: low * (1 - s) + high * s for s, (key, (low, high)) in zip(shares.T, sweep.vary.items(), strict=True)
+    }
+    return {key: column.round() if type(config.value(key)) is int else column for key, column in columns.items()}

@@ -1,0 +1,54 @@
+"""What a solver is. Set-up is apart from solving, so that an adjoint or the next design step can reuse it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from rrae_gpu.device import Array
+from rrae_gpu.solvers.system import System
+
+MOST_STEPS = 600  # of conjugate gradients, before a design counts as stalled
+ROUNDING = np.float64(2e-15)  # times |modulus * u|: the smallest residual that float64 allows
+
+State = TypeVar("State")
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    STALLED = 1  # the iteration gave up, and the displacements are unusable
+    SOLVED_DIRECTLY = 2
+    FAILED = 3  # the direct solve failed too; the displacements are zero
+
+
+@dataclass(frozen=True)
+class Solution:
+    displacement: Array  # (designs, cases, 2, rows + 1, columns + 1)
+    status: np.ndarray  # of each design, on the host
+
+    @property
+    def is_solved(self) -> np.ndarray:
+        return (self.status == Status.CONVERGED) | (self.status == Status.SOLVED_DIRECTLY)
+
+
+class Solver(Protocol[State]):
+    """An iterative method for designs that fit in memory together. They must not affect each other."""
+
+    def bytes_per_design(self, shape: tuple[int, ...], cases: int) -> int: ...
+
+    def group_size(self, shape: tuple[int, ...], device: str, most: int) -> int:
+        """How many designs are best solved together, where memory and the share of a thread allow `most`."""
+
+    def prepare(self, system: System, cases: int) -> State: ...
+
+    def update(self, state: State, modulus: Array) -> None:
+        """Take other moduli, and keep what still serves."""
+
+    def solve(self, state: State, loads: Array, guess: Array | None, tolerance: float) -> Solution:
+        """Iterate until |f - K u| <= tolerance |f| + ROUNDING |modulus u|, in the true float64 residual.
+
+        `loads` are shaped like the displacement, of order 1, and zero on held components.
+        """

@@ -1,1 +1,0 @@
-"""Structures as nodes, with their stiffness and strength."""

@@ -1,1 +1,0 @@
-"""The commands as Python functions: they join the computing packages to files."""

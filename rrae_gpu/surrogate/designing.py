@@ -1,0 +1,80 @@
+"""Designs for parameters that were never run: decode, meet the volume, take a few OC steps, check by FE."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rrae_gpu.config import Config
+from rrae_gpu.device import to_host
+from rrae_gpu.fem.model import with_regions
+from rrae_gpu.outcomes import Outcome
+from rrae_gpu.results import Result
+from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.surrogate.family import Family
+from rrae_gpu.topopt.checked import obstacle, optimize_all
+
+OC_STEPS = 10
+VOID_FLOOR = 0.01  # OC multiplies densities, so exact zeros could never grow
+GREY_SHARE = 0.15  # of a start, so that members which it lacks can still form within a few steps
+STILL_FALLING = 0.01  # a design whose compliance fell by more in its last step is not finished
+
+
+def meet_volume(density: np.ndarray, config: Config) -> np.ndarray:
+    """Shift a design, mostly at its grey edges, until it has the config's volume."""
+    mesh, low, high = config.problem.mesh, -50.0, 50.0
+    mobility, shifted = 0.02 + 4 * density * (1 - density), density
+    for _ in range(26):
+        shift = (low + high) / 2
+        shifted = with_regions((density + shift * mobility).clip(0, 1), mesh.solid, mesh.void)
+        low, high = (shift, high) if shifted.mean() < config.optimizer.volume_fraction else (low, shift)
+    return shifted
+
+
+def decode(family: Family, configs: Sequence[Config]) -> np.ndarray:
+    parameters = family.tensor(family.parameters(configs))
+    decoded = [to_host(family.surrogate.design(parameters[batch])) for batch in family.batches(len(configs))]
+    return np.concatenate(decoded)
+
+
+def at_volume(starts: np.ndarray, configs: Sequence[Config]) -> np.ndarray:
+    return np.stack([s if obstacle(c) else meet_volume(s, c) for s, c in zip(starts, configs, strict=True)])
+
+
+def as_starts(designs: np.ndarray, configs: Sequence[Config]) -> np.ndarray:
+    volumes = np.array([config.optimizer.volume_fraction for config in configs])
+    return at_volume((1 - GREY_SHARE) * designs + GREY_SHARE * volumes[:, None, None], configs)
+
+
+def polish(starts: np.ndarray | None, configs: Sequence[Config], backend: Backend, steps: Sequence[int]) -> Result:
+    """At most `steps` OC steps on each design, from uniform grey if there are no starts."""
+    short = [config.with_optimizer(max_iterations=count) for config, count in zip(configs, steps, strict=True)]
+    starts = None if starts is None else np.maximum(starts, VOID_FLOOR)
+    return optimize_all(short, backend, starts, is_polish=True).with_parts(config=configs)
+
+
+def _doubt(family: Family, config: Config, outcome: Outcome) -> str | None:
+    """Why a polished design cannot be trusted to be near its optimum, if it cannot."""
+    if not (outcome.figures and outcome.optimization):
+        return None  # it is impossible, in any number of steps
+    if unlearned := family.unlearned(config, with_volume=True):
+        return unlearned[0]
+    if not outcome.ok or outcome.optimization.history[-1, 0] > (1 + STILL_FALLING) * outcome.figures.compliance:
+        return f"{OC_STEPS} OC steps were not enough"
+    return None
+
+
+def design(family: Family, configs: Sequence[Config]) -> Result:
+    """A design that the surrogate has not learned, or that a few steps leave unsettled, is optimized in full."""
+    result = polish(as_starts(decode(family, configs), configs), configs, family.backend, [OC_STEPS] * len(configs))
+    outcomes = list(result.outcomes)
+    doubts = {at: doubt for at, outcome in enumerate(outcomes) if (doubt := _doubt(family, configs[at], outcome))}
+    if doubts:
+        full = optimize_all([configs[at] for at in doubts], family.backend)
+        for (at, doubt), outcome in zip(doubts.items(), full.outcomes, strict=True):
+            outcomes[at] = outcome.noting(f"optimized in full, because {doubt}")
+        for name, stack in result.stacks.named().items():
+            stack[list(doubts)] = getattr(full.stacks, name)
+    return replace(result, outcomes=tuple(outcomes))

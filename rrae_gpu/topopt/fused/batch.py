@@ -1,0 +1,110 @@
+"""Designs that one kernel optimizes together, in the multigrid solver's workspace."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rrae_gpu.device import Array, to_host
+from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.problem.mesh import Meshes
+from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.solvers.driver import rescue
+from rrae_gpu.solvers.multigrid import layout as solver_layout
+from rrae_gpu.solvers.multigrid.workspace import Workspace, plan
+from rrae_gpu.solvers.protocol import Solution, Status
+from rrae_gpu.solvers.system import System
+from rrae_gpu.topopt.fused import layout
+from rrae_gpu.topopt.fused.filters import cone_taps, padded_size
+from rrae_gpu.topopt.fused.update import optimize_design
+from rrae_gpu.topopt.jobs import TOLERANCE, Job, Progress, first_design, unit_loads, widest_move
+
+
+class FusedBatch:
+    def __init__(self, jobs: Sequence[Job], backend: Backend) -> None:
+        self.xp, meshes = backend.xp, Meshes.of([job.problem.mesh for job in jobs])
+        loads, self.compliance_unit = unit_loads(jobs, meshes)
+        self.loads, self.free = self.xp.asarray(loads), self.xp.asarray(meshes.free)
+        self.elements = [plane_stress(job.problem.material.poisson_ratio) for job in jobs]
+        self.progress, self.iterations = np.full(len(jobs), Progress.NEW), np.zeros(len(jobs), int)
+
+        shape, cases = meshes.grid.shape, loads.shape[1]
+        levels, _, solver_state = plan(shape, cases)
+        reach = math.ceil(max(job.settings.filter_radius for job in jobs)) - 1
+        self.start, self.size = solver_state + int(levels[0, solver_layout.BASE]), int(levels[0, solver_layout.SIZE])
+        self.log = layout.TAPS + layout.TAP_SIZE * (2 * reach + 1) ** 2
+        state_size = self.start + layout.PADDED * self.size + padded_size(max(shape), min(shape), reach)
+        info, own = self._info(jobs, reach, min(shape)), solver_layout.INFO.size
+        system = System(self.xp.zeros(meshes.solid.shape), self.free, self.elements)
+        self.workspace = Workspace(system, cases, state_size - solver_state, info.shape[1] - own)
+        self.workspace.info[:, own:] = self.xp.asarray(info[:, own:])
+        self.workspace.info[:, solver_layout.TOLERANCE] = TOLERANCE
+        self.workspace.set_loads(self.loads)
+
+        moves = widest_move(info[:, layout.MOVE_LIMIT], info[:, layout.BETA])
+        self._plane(layout.MOVE)[...] = self.xp.asarray(moves[:, None, None])
+        self._plane(layout.DESIGN)[...] = first_design(jobs, meshes, backend)
+        self._plane(layout.LOW)[...] = self.xp.asarray(meshes.solid)
+        self._plane(layout.HIGH)[...] = self.xp.asarray(~meshes.void)
+        self._plane(layout.INSIDE)[...] = 1
+        self._plane(layout.VOLUME_GRADIENT)[...] = 1
+
+    def _info(self, jobs: Sequence[Job], reach: int, columns: int) -> np.ndarray:
+        most_iterations = max(job.settings.max_iterations for job in jobs)
+        info = np.zeros((len(jobs), self.log + layout.LOG_ENTRY_SIZE * most_iterations))
+        for row, job in zip(info, jobs, strict=True):
+            settings, material = job.settings, job.problem.material
+            taps = cone_taps(settings.filter_radius, reach, columns)
+            row[layout.TAPS : layout.TAPS + taps.size] = taps.ravel()
+            entries = {
+                layout.START: self.start,
+                layout.REACH: reach,
+                layout.TAP_COUNT: len(taps),
+                layout.HISTORY: self.log,
+                layout.VOLUME: settings.volume_fraction,
+                layout.PENALTY: material.penalty,
+                layout.VOID_MODULUS: material.void_modulus,
+                layout.MOVE_LIMIT: settings.move_limit,
+                layout.FILTERS_DENSITY: settings.filter == "density",
+                layout.STOP_CHANGE: settings.stop_change,
+                layout.MOST_ITERATIONS: settings.max_iterations,
+                layout.FINAL_BETA: job.final_beta,
+                layout.BETA: job.first_beta,
+                layout.BETA_PERIOD: settings.projection_period,
+            }
+            row[list(entries)] = list(entries.values())
+        return info
+
+    def _plane(self, number: int) -> Array:
+        return self.workspace.elements(self.start + number * self.size)
+
+    def density(self, members: np.ndarray) -> Array:
+        return self._plane(layout.DENSITY)[self.xp.asarray(members)]
+
+    def history(self, members: np.ndarray) -> list[np.ndarray]:
+        end = self.log + layout.LOG_ENTRY_SIZE * int(self.iterations[members].max())
+        logs = to_host(self.workspace.info[:, self.log : end][self.xp.asarray(members)])
+        return [
+            log.reshape(-1, layout.LOG_ENTRY_SIZE)[: self.iterations[member]] * [self.compliance_unit[member], 1]
+            for member, log in zip(members, logs, strict=True)
+        ]
+
+    def advance(self, budget: int) -> None:
+        info = self.workspace.info
+        if (self.progress == Progress.STALLED).any():
+            self._solve_directly(np.flatnonzero(self.progress == Progress.STALLED))
+        info[:, layout.BUDGET] = budget
+        self.workspace.run(optimize_design)
+        counters = to_host(info[:, : layout.COUNTERS.size])
+        self.progress, self.iterations = counters[:, [layout.PROGRESS, layout.ITERATIONS]].astype(int).T
+
+    def _solve_directly(self, members: np.ndarray) -> None:
+        workspace, chosen = self.workspace, self.xp.asarray(members)
+        system, loads = System(workspace.modulus, self.free, self.elements)[members], self.loads[chosen]
+        solution = rescue(system, loads, Solution(self.xp.zeros(loads.shape), np.full(len(members), Status.STALLED)))
+        workspace.clear(chosen)
+        workspace.restart(solution.displacement, chosen)
+        progress = np.where(solution.is_solved, Progress.SOLVED, Progress.FAILED)
+        workspace.info[chosen, layout.PROGRESS] = self.xp.asarray(progress)

@@ -1,0 +1,117 @@
+"""`optimize`: one design, a batch of them, or the lightest under limits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rrae_gpu.arrays import as_array, as_designs, one_each
+from rrae_gpu.config import VOLUME, Config
+from rrae_gpu.config_files import Source, read_config
+from rrae_gpu.device import Array, is_on_cuda, is_tensor, like, to_host
+from rrae_gpu.errors import InputError
+from rrae_gpu.formats.reading import File, PathLike
+from rrae_gpu.inputs import carried_configs, load_array
+from rrae_gpu.overrides import Settings
+from rrae_gpu.problem.given import given_stacks, with_given
+from rrae_gpu.problem.mesh import refuse_mixed_grids
+from rrae_gpu.results import Result
+from rrae_gpu.topopt.checked import optimize_all
+from rrae_gpu.topopt.lightest import lightest
+from rrae_gpu.topopt.selftest import optimizing_backend
+
+START_FLOOR = 0.05  # OC multiplies densities, so a warm start's exact zeros could never grow
+
+
+def _configs(problem: Source | Sequence[Source], start: Any, settings: Settings) -> list[Config]:
+    """Without a problem, the start's file may carry one."""
+    sources: list[Any] = list(problem) if isinstance(problem, list | tuple) else [problem]
+    if problem is None and "problem" not in settings:
+        sources = [config.problem for config in carried_configs(start)] or sources
+    if not sources:
+        raise InputError("optimize needs at least one problem.")
+    configs = [read_config(source, settings) for source in sources]
+    refuse_mixed_grids([config.shape for config in configs])
+    return configs
+
+
+def as_volumes(volume_fraction: float | Sequence[float] | Array) -> np.ndarray:
+    volumes = to_host(as_array(volume_fraction, "volume fraction"))
+    if volumes.ndim > 1 or not volumes.size:
+        raise InputError("The volume fraction must be a number, or a list of numbers.")
+    return volumes
+
+
+def optimize(
+    problem: Source | Sequence[Source] = None,
+    volume_fraction: float | Sequence[float] | Array | None = None,
+    *,
+    limits: Mapping[str, float] | None = None,
+    start: Array | PathLike | File | None = None,
+    load: Array | None = None,
+    supports: Array | None = None,
+    solid: Array | None = None,
+    void: Array | None = None,
+    filter: str | None = None,
+    filter_radius: float | None = None,
+    move_limit: float | None = None,
+    stop_change: float | None = None,
+    max_iterations: int | None = None,
+    projection: bool | None = None,
+    projection_beta: float | None = None,
+    projection_period: int | None = None,
+    settings: Settings | None = None,
+    device: str = "auto",
+    solver: str = "auto",
+) -> Result:
+    """Minimise compliance at a volume. Lists of problems, volumes, starts or arrays run as one batch.
+
+    `problem` is a problem, a config or its path; by default the one that the `start` file carries, or the 80x80
+    half-MBB beam. `load`, `supports`, `solid` and `void` are as in `analyze`. `filter` to `projection_period` are
+    the `[optimizer]` settings. With `limits`, such as `{"peak-stress": 120}`, the result is the lightest design
+    that meets them, both grey and as made. A design that is impossible, stops at the iteration cap, misses its
+    volume or has no load path gets `ok` false and a `reason`.
+    """
+    own = {
+        "filter": filter,
+        "filter_radius": filter_radius,
+        "move_limit": move_limit,
+        "stop_change": stop_change,
+        "max_iterations": max_iterations,
+        "projection": projection,
+        "projection_beta": projection_beta,
+        "projection_period": projection_period,
+    }
+    changes = {**(settings or {}), **{f"optimizer.{key}": value for key, value in own.items() if value is not None}}
+    configs = _configs(problem, start, changes)
+    volumes = np.zeros(()) if volume_fraction is None else as_volumes(volume_fraction)
+    starts, single = None, not isinstance(problem, list | tuple) and volumes.ndim == 0
+    if start is not None:
+        stack, is_one = as_designs(load_array(start, configs[0].shape, "start"), configs[0].shape, "start")
+        starts, single = to_host(stack).clip(START_FLOOR, 1), single and is_one
+    arrays = given_stacks([config.problem for config in configs], supports, load, solid, void)
+    count = max(len(configs), volumes.size, 0 if starts is None else len(starts), *map(len, arrays.values()))
+    configs = one_each(configs, count, "problems")
+    if arrays:
+        configs = list(map(Config.with_problem, configs, with_given([config.problem for config in configs], **arrays)))
+    backend = optimizing_backend(device, solver)
+
+    def designs(members: list[Config]) -> Result:
+        each = None if starts is None else np.stack(one_each(list(starts), len(members), "starts"))
+        return optimize_all(members, backend, each)
+
+    if limits:
+        if volume_fraction is not None or count > 1:
+            raise InputError("A limit finds the volume of one problem by itself. Leave out the volume.")
+        result = lightest(lambda scan: designs(configs[0].varied({VOLUME: scan})), configs[0], limits, backend)
+    else:
+        if volume_fraction is not None:
+            wanted = one_each(volumes.ravel().tolist(), count, "volumes")
+            configs = [config.changed({VOLUME: volume}) for config, volume in zip(configs, wanted, strict=True)]
+        result = replace(designs(configs), single=single and count == 1)
+    given = (start, volume_fraction, load, supports, solid, void)
+    template = next((array for array in given if is_tensor(array) or is_on_cuda(array)), None)
+    return result if template is None else replace(result, stacks=result.stacks.map(lambda own: like(own, template)))

@@ -1,0 +1,34 @@
+"""The test that CUDA must pass before it optimizes anything."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rrae_gpu.config import Optimizer
+from rrae_gpu.device import to_host
+from rrae_gpu.fem.selftest import solves_exactly
+from rrae_gpu.problem.definition import mbb_beam
+from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.solvers.selection import choose_backend
+from rrae_gpu.topopt.jobs import Job
+from rrae_gpu.topopt.simp import batch_type
+
+STEPS = 3
+
+
+def _few_iterations(backend: Backend) -> np.ndarray:
+    batch = batch_type(backend)([Job(mbb_beam((20, 8)), Optimizer())], backend)
+    batch.advance(STEPS)
+    return to_host(batch.density(np.array([0])))
+
+
+def optimizes_exactly(backend: Backend) -> str | None:
+    """The solver's own test, then a few iterations against the general loop on the CPU, which needs no kernel."""
+    if fault := solves_exactly(backend):
+        return fault
+    difference = abs(_few_iterations(backend) - _few_iterations(Backend("cpu", "sparse-cg"))).max()
+    return None if difference < 1e-3 else f"its densities are off by {difference:.1e}"
+
+
+def optimizing_backend(device: str = "auto", solver: str = "auto", memory: int | str | None = None) -> Backend:
+    return choose_backend(optimizes_exactly, device, solver, memory)
