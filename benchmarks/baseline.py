@@ -6,25 +6,25 @@ import numpy as np
 from scipy import ndimage
 from scipy.linalg import solveh_banded
 
-from rrae_gpu.fem.element import CORNERS, element_stiffness
-from rrae_gpu.problem.mesh import discretize
+from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.solvers.system import CORNERS
 
 
 def banded_solver(config):
     """A function from element moduli to the elements' weighted energies per unit modulus."""
-    mesh, (rows, columns) = discretize(config), config.shape
+    mesh, (rows, columns) = config.problem.mesh, config.shape
     node = np.arange((rows + 1) * (columns + 1))  # along the short side first, for the narrowest band
     node = node.reshape(rows + 1, -1) if columns <= rows else node.reshape(-1, rows + 1).T
     dof = 2 * node + np.arange(2)[:, None, None]
     element = np.stack([dof[k, r : r + rows, c : c + columns].ravel() for r, c in CORNERS for k in (0, 1)], axis=1)
     free, forces = np.zeros(dof.size, bool), np.zeros((dof.size, len(mesh.weights)), order="F")
     free[dof], forces[dof] = mesh.free, np.moveaxis(mesh.forces, 0, -1) * np.sqrt(mesh.weights)
-    stiffness = element_stiffness(config.material.poisson_ratio).reshape(8, 8)
+    stiffness = plane_stress(config.problem.material.poisson_ratio).stiffness.reshape(8, 8)
     first, second = np.nonzero(element[0][:, None] >= element[0])
     below, column = element[:, first], element[:, second]
     width = int((below - column).max()) + 1
     place, entries = (column * width + below - column).ravel(), stiffness[first, second] * (free[below] & free[column])
-    scale = config.material.youngs_modulus * config.domain.thickness
+    scale = config.problem.material.youngs_modulus * config.problem.domain.thickness
 
     def energies(modulus):
         band = np.bincount(place, (modulus.reshape(-1, 1) * entries).ravel(), dof.size * width).reshape(-1, width)
@@ -40,7 +40,7 @@ def simp(config, solver=banded_solver):
 
     A projection stays at its first steepness, 1, which costs the same per iteration as any other.
     """
-    mesh, settings, material, energies = discretize(config), config.optimizer, config.material, solver(config)
+    mesh, settings, material, energies = config.problem.mesh, config.optimizer, config.problem.material, solver(config)
     reach = int(np.ceil(settings.filter_radius)) - 1
     cone = np.maximum(0, settings.filter_radius - np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1]))
     low, high = 1.0 * mesh.solid, 1.0 * ~mesh.void

@@ -5,7 +5,7 @@ from harness import warm
 from threadpoolctl import threadpool_limits
 
 import rrae_gpu as rg
-from rrae_gpu.problem.mesh import stack_meshes
+from rrae_gpu.fem.element import plane_stress
 from rrae_gpu.solvers.multigrid import cg, layout
 from rrae_gpu.solvers.multigrid.workspace import Workspace
 from rrae_gpu.solvers.system import System
@@ -25,11 +25,14 @@ def _counts(levels):
 
 def measure(device):
     beam = rg.mbb_beam()
-    mesh, density = stack_meshes([beam]), rg.optimize(beam, [0.3], device="cpu").density
-    workspace = Workspace(System(1e-9 + density**3, mesh.free, mesh.forces, np.array([0.3])), "cpu", 1e-11)
+    density = rg.optimize(beam, [0.3], device="cpu").density
+    workspace = Workspace(System(1e-9 + density**3, beam.mesh.free[None], [plane_stress(0.3)]), cases=1)
+    workspace.set_loads(beam.mesh.forces[None])
+    workspace.info[:, layout.TOLERANCE] = 1e-11
 
     def solve():
-        workspace.restart(np.zeros(mesh.forces.shape))
+        workspace.restart(None)
+        workspace.info[:, [layout.CG_STEPS, layout.STALENESS]] = 0
         workspace.run(cg.solve)
 
     step = warm(solve, 200)[1] / workspace.info[0, layout.CG_STEPS]

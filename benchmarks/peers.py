@@ -15,7 +15,7 @@ def pymoto(config):
     """
     import pymoto as pym
 
-    settings, domain = config.optimizer, pym.VoxelDomain(*config.domain.elements)
+    settings, domain = config.optimizer, pym.VoxelDomain(*config.problem.domain.elements)
     left, roller = domain.nodes[0].ravel(), domain.nodes[-1].ravel()[0]
     force, history = np.zeros(2 * domain.nnodes), []
     force[2 * left[-1] + 1] = -1
@@ -45,7 +45,7 @@ def engibench(config):
     """Beams2D, which solves with CHOLMOD. Its own set-up is timed apart and taken off."""
     from engibench.problems.beams2d.v0 import Beams2D
 
-    (across, down), settings, problem = config.domain.elements, config.optimizer, Beams2D()
+    (across, down), settings, problem = config.problem.domain.elements, config.optimizer, Beams2D()
     options = {"nelx": across, "nely": down, "volfrac": settings.volume_fraction, "rmin": settings.filter_radius}
     set_up = once(lambda: problem.optimize(config=options | {"max_iter": 0}))[1]
     (_, steps), seconds = once(lambda: problem.optimize(config=options | {"max_iter": settings.max_iterations}))

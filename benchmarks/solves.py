@@ -1,6 +1,7 @@
 """Single FE solves of 20 optimized designs: both paths beside a stock CG, and gradients beside torch-fem."""
 
 import importlib
+from functools import partial
 
 import numpy as np
 import peers
@@ -8,33 +9,38 @@ from harness import process_per_core, version, warm
 
 import rrae_gpu as rg
 from rrae_gpu.device import array_module, cpu_threads
-from rrae_gpu.problem.mesh import stack_meshes
+from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.problem.mesh import Meshes
 from rrae_gpu.solvers.assembly import assemble
 from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.solvers.driver import BatchSolver
 from rrae_gpu.solvers.system import System
 
 COUNT, TOLERANCE = 20, 1e-6
 
 
-def _stock_cg(system, device):
+def _stock_cg(system, loads, device):
     """One Jacobi-preconditioned `cg` call on the whole stack."""
     sparse = importlib.import_module("cupyx.scipy.sparse" if device == "cuda" else "scipy.sparse")
     cg, matrix = importlib.import_module(f"{sparse.__name__}.linalg").cg, assemble(system)
     diagonal = matrix.diagonal()
     jacobi = sparse.diags((diagonal > 0) / diagonal.clip(1e-300, None)).tocsr()
-    return cg(matrix, system.forces.ravel(), rtol=TOLERANCE, maxiter=5000, M=jacobi)[0].reshape(system.forces.shape)
+    return cg(matrix, loads.ravel(), rtol=TOLERANCE, maxiter=5000, M=jacobi)[0].reshape(loads.shape)
 
 
 def _forward(beam, density, device):
-    mesh, xp = stack_meshes([beam] * COUNT), array_module(device)
-    system = System(*map(xp.asarray, (1e-9 + density**3, mesh.free, mesh.forces)), np.full(COUNT, 0.3))
-    solvers = {
-        name: lambda name=name: Backend(device, name).solve(system, TOLERANCE)[0] for name in ("multigrid", "sparse-cg")
-    }
+    meshes, xp, elements = Meshes.of([beam.mesh] * COUNT), array_module(device), [plane_stress(0.3)] * COUNT
+    system, loads = System(xp.asarray(1e-9 + density**3), xp.asarray(meshes.free), elements), xp.asarray(meshes.forces)
+
+    def solved_by(name):
+        solver = BatchSolver(Backend(device, name), meshes.free, elements, keeps_state=False)
+        return solver.solve(system.modulus, loads, TOLERANCE).displacement
+
+    solvers = {name: partial(solved_by, name) for name in ("multigrid", "sparse-cg")}
     figures, matrix = {}, assemble(system)
-    for name, solve in (solvers | {"stock cg": lambda: _stock_cg(system, device)}).items():
+    for name, solve in (solvers | {"stock cg": lambda: _stock_cg(system, loads, device)}).items():
         found, seconds = warm(solve, 21 if name == "multigrid" else 1, device)
-        residual = (matrix @ found.ravel() - system.forces.ravel()).reshape(COUNT, -1)
+        residual = (matrix @ found.ravel() - loads.ravel()).reshape(COUNT, -1)
         figures[name] = {"ms": 1000 * seconds, "largest_residual": float(xp.linalg.norm(residual, axis=1).max())}
     return figures
 

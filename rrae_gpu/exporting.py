@@ -186,8 +186,8 @@ def export(
         return save(result, path, overwrite=overwrite, device=device, solver=solver)
     density = to_host(stack).clip(0, 1)
     outcomes = tuple(
-        Outcome(config if given.has_problem else None, converted_volume=float(one.mean()))
-        for config, one in zip(configs, density, strict=True)
+        Outcome(config if given.has_problem else None, converted_volume=volume)
+        for config, volume in zip(configs, density.reshape(len(density), -1).mean(1).tolist(), strict=True)
     )
     result = Result(outcomes, Stacks(density), single, out=path)
     content = _content(result, "density", suffix)

@@ -12,10 +12,10 @@ from rrae_gpu.config import Config
 from rrae_gpu.errors import RraeError
 from rrae_gpu.faults import reason_of
 from rrae_gpu.fem.figures import assess
-from rrae_gpu.fem.model import Accuracy, with_regions
+from rrae_gpu.fem.model import Accuracy
 from rrae_gpu.outcomes import AsMade, Figures
 from rrae_gpu.problem.definition import Problem
-from rrae_gpu.problem.grid import nodes_of
+from rrae_gpu.problem.grid import indices_of, nodes_of
 from rrae_gpu.problem.tables import LONGEST_SIDE, MOST_ELEMENTS
 from rrae_gpu.solvers.backend import Backend
 
@@ -43,14 +43,14 @@ def thinnest_member(part: shapely.MultiPolygon, element_size: float) -> float:
 
 def loose_pieces(problem: Problem, part: shapely.MultiPolygon) -> int:
     """Pieces that no load acts on."""
-    loaded = shapely.multipoints(problem.grid.positions(np.argwhere(problem.mesh.loaded)))
+    loaded = shapely.multipoints(problem.grid.positions(indices_of(problem.mesh.loaded)))
     return int((~shapely.dwithin(shapely.get_parts(part), loaded, problem.domain.element_size)).sum())
 
 
 def _breakage(problem: Problem, material: np.ndarray) -> str | None:
     """Found without a solve, which on a broken part would stall and fall to the direct solver."""
     mesh = problem.mesh
-    material = with_regions(material, mesh.solid, mesh.void).astype(bool)
+    material = (material | mesh.solid) & ~mesh.void
     if (mesh.loaded & ~nodes_of(material)).any():
         return "no load path: the outline leaves out material under a load"
     if mesh.unheld_piece(material, joins_at_corners=True):

@@ -81,7 +81,7 @@ def _analyze_group(
     """`density` is a tensor, or an array on the backend's device that fits in memory."""
     laid = [_mesh_or_obstacle(problem, with_loads=load is None) for problem in problems]
     meshes = [Mesh.blank(p.grid) if isinstance(mesh, str) else mesh for p, mesh in zip(problems, laid, strict=True)]
-    model = Model(problems, backend, density, accuracy, meshes)
+    model = Model(problems, backend, density, accuracy, meshes, is_one_group=not is_tensor(density))
     if load is not None and load.shape[1] != model.weights.shape[1]:
         model.weights = like(np.ones(load.shape[:2]), density)
     state = model.deform(model.physical(density, floor), load)

@@ -14,7 +14,7 @@ from torch import Tensor
 from rrae_gpu.device import Array, to_host
 from rrae_gpu.dlpack import from_torch, to_torch
 from rrae_gpu.errors import InputError
-from rrae_gpu.fem.stress import mutual_energy
+from rrae_gpu.fem.stress import mutual_energy, strain_modes
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.solvers.driver import BatchSolver, GroupSolver
 
@@ -36,7 +36,7 @@ class Stiffness:
 
     solver: BatchSolver | GroupSolver
     free: Tensor
-    poisson_ratio: Tensor
+    mode_rows: Tensor
     tolerance: float
     is_series: bool
     modulus: Array = None  # on the solver's device, from the first solve on
@@ -47,7 +47,7 @@ class Stiffness:
 
 
 class Equilibrium(torch.autograd.Function):
-    """u = K(modulus)^-1 f. `f` is float64, and zero on held components.
+    """u = K(modulus)^-1 f. `f` is zero on held components.
 
     K is symmetric, so the backward pass is one more solve, K a = dL/du. Then dL/df = a, and for each
     element dL/dmodulus = -a^T K0 u. The adjoint starts from the best multiple of u, which for a loss of
@@ -64,7 +64,7 @@ class Equilibrium(torch.autograd.Function):
             start = None if guess is None else from_torch(guess, device)
             loads, tolerance = from_torch(forces, device), stiffness.tolerance
             solution = solver.solve(stiffness.modulus, loads, tolerance, start, series if stiffness.is_series else None)
-            displacement = to_torch(solution.displacement).to(forces.device)
+            displacement = to_torch(solution.displacement).to(forces.device, forces.dtype)
         return displacement, torch.from_numpy(solution.is_solved).to(forces.device)
 
     @staticmethod
@@ -83,7 +83,9 @@ class Equilibrium(torch.autograd.Function):
         adjoint, is_solved = Equilibrium.apply(modulus, gradient, guess, stiffness)
         if not is_solved.all():  # never a silently wrong gradient; the solve fails if the incoming one is not finite
             adjoint = torch.where(is_solved.reshape(-1, *[1] * (adjoint.ndim - 1)), adjoint, torch.nan)
-        energy = mutual_energy(adjoint, displacement, stiffness.poisson_ratio[:, None])
+        energy = mutual_energy(
+            strain_modes(adjoint, stiffness.mode_rows), strain_modes(displacement, stiffness.mode_rows)
+        )
         return -energy.sum(dim=1), adjoint, None, None
 
     @staticmethod

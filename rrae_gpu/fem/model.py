@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rrae_gpu.device import Array, as_dtype, is_tensor, like, module_of, unit_clipped
-from rrae_gpu.fem import stress
 from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.stress import strain_modes
 from rrae_gpu.problem.definition import Problem
 from rrae_gpu.problem.mesh import Mesh, Meshes
 from rrae_gpu.solvers.backend import Backend
@@ -23,6 +24,7 @@ TOLERANCE = 1e-11
 class Accuracy:
     tolerance: float = TOLERANCE  # of the true residual, as a share of the load
     is_series: bool = False  # with torch, each solve starts from the last, on which its last digits then depend
+    dtype: str = "float64"  # of all that is computed from the solver's displacements
 
 
 EXACT = Accuracy()
@@ -35,7 +37,7 @@ def with_regions(density: Array, solid: Array, void: Array) -> Array:
 class Model:
     """Its arrays are in the library and on the device of `template`: torch, or else that of the backend.
 
-    Without torch, the problems must fit in memory together. `meshes` stand in for the problems' own.
+    `meshes` stand in for the problems' own. With `is_one_group`, the caller has split the work and spreads it.
     """
 
     def __init__(
@@ -45,27 +47,21 @@ class Model:
         template: Array,
         accuracy: Accuracy = EXACT,
         meshes: Sequence[Mesh] | None = None,
+        is_one_group: bool = False,
     ) -> None:
         stacked = Meshes.of(meshes or [problem.mesh for problem in problems])
         self.problems, self.accuracy = problems, accuracy
-        self.free, self.forces, self.weights, self.solid, self.void, self.signs = (
-            like(array, template)
-            for array in (
-                stacked.free,
-                stacked.forces,
-                stacked.weights,
-                stacked.solid,
-                stacked.void,
-                stacked.grid.signs,
-            )
-        )
         self.has_regions = bool(stacked.solid.any() or stacked.void.any())
+        self.free, self.solid, self.void = (like(own, template) for own in (stacked.free, stacked.solid, stacked.void))
+
+        def numbers(values: Any) -> Array:
+            return like(np.asarray(values, accuracy.dtype), template)
 
         def for_each_element(values: list[float]) -> Array:
-            return like(np.reshape(values, (-1, *[1] * stacked.grid.dim)), template)
+            return numbers(np.reshape(values, (-1, *[1] * stacked.grid.dim)))
 
+        self.forces, self.weights, self.signs = map(numbers, (stacked.forces, stacked.weights, stacked.grid.signs))
         materials = [problem.material for problem in problems]
-        self.poisson_ratio = for_each_element([material.poisson_ratio for material in materials])
         self.penalty = for_each_element([material.penalty for material in materials])
         self.is_cubic = all(material.penalty == 3 for material in materials)
         self.void_modulus = for_each_element([material.void_modulus for material in materials])
@@ -73,11 +69,18 @@ class Model:
         self.stiffness = for_each_element([p.material.youngs_modulus * p.domain.thickness for p in problems])
         self.section = for_each_element([p.domain.element_size * p.domain.thickness for p in problems])
         elements = [plane_stress(material.poisson_ratio) for material in materials]
-        self.solver = (BatchSolver if is_tensor(template) else GroupSolver)(backend, stacked.free, elements)
+        self.stress_rows = numbers([element.stress_rows for element in elements])
+        self.mode_rows = numbers([element.mode_rows for element in elements])
+        self.solver: GroupSolver | BatchSolver
+        if is_one_group:
+            self.solver = GroupSolver(backend, stacked.free, elements)
+        else:
+            is_solved_again = accuracy.is_series or getattr(template, "requires_grad", False)
+            self.solver = BatchSolver(backend, stacked.free, elements, keeps_state=is_solved_again)
 
     def physical(self, density: Array, floor: float = 0.0) -> Array:
         """Clamped to 0..1, mapped to `floor`..1, and with the regions filled in."""
-        density = unit_clipped(as_dtype(density, "float64"))
+        density = unit_clipped(as_dtype(density, self.accuracy.dtype))
         if floor:
             density = floor + (1 - floor) * density
         return self.with_regions(density)
@@ -104,7 +107,9 @@ class Model:
         if is_tensor(density):
             from rrae_gpu.fem.autograd import Stiffness  # imports torch
 
-            stiffness = Stiffness(self.solver, self.free, self.poisson_ratio, **vars(self.accuracy))
+            stiffness = Stiffness(
+                self.solver, self.free, self.mode_rows, self.accuracy.tolerance, self.accuracy.is_series
+            )
             return Deformation(self, density, modulus, forces, *stiffness.solve(modulus, forces))
         solution = self.solver.solve(modulus, forces, self.accuracy.tolerance, guess)
         return Deformation(self, density, modulus, forces, solution.displacement, solution.is_solved)
@@ -122,6 +127,6 @@ class Deformation:
     is_solved: np.ndarray
 
     @cached_property
-    def unit_stress(self) -> Array:
-        """Von Mises stress `(samples, cases, *elements)`, as if each element had a unit modulus and size."""
-        return stress.von_mises(self.unit_displacement, self.model.poisson_ratio[:, None])
+    def modes(self) -> Array:
+        """The elements' modes of strain, from which stress and energy follow."""
+        return strain_modes(self.unit_displacement, self.model.mode_rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rrae_gpu.device import Array, module_of, to_host
 from rrae_gpu.fem.model import Deformation
-from rrae_gpu.fem.stress import mutual_energy
+from rrae_gpu.fem.stress import mutual_energy, von_mises
 
 VOID_BELOW = 0.05  # of a design's largest density
 
@@ -29,8 +29,7 @@ def compliance(state: Deformation) -> Array:
 
 def compliance_gradient(state: Deformation) -> Array:
     """d(compliance) / d(density) = -d(modulus) / d(density) u^T K0 u. It needs neither an adjoint nor torch."""
-    model, u = state.model, state.unit_displacement
-    energy = mutual_energy(u, u, model.poisson_ratio[:, None])
+    model, energy = state.model, mutual_energy(state.modes, state.modes)
     weights = model.weights.reshape(*model.weights.shape, *[1] * (energy.ndim - 2))
     return -model.modulus_slope(state.density) / model.stiffness * (weights * energy).sum(1)
 
@@ -41,7 +40,7 @@ def volume_fraction(state: Deformation) -> Array:
 
 def case_von_mises(state: Deformation) -> Array:
     """`(samples, cases, *elements)`."""
-    return (state.modulus / state.model.section)[:, None] * state.unit_stress
+    return (state.modulus / state.model.section)[:, None] * von_mises(state.modes, state.model.stress_rows)
 
 
 def largest_over_cases(stress: Array) -> Array:
@@ -53,8 +52,8 @@ def carried_by_void(state: Deformation) -> np.ndarray:
 
     This also catches hinges and lost supports, which a search for connected material would miss.
     """
-    density, xp = state.density, module_of(state.density)
+    density, modes, xp = state.density, state.modes, module_of(state.density)
     is_void = density <= (VOID_BELOW * xp.amax(density, _axes_from(1, density), keepdims=True)).clip(1e-3, None)
-    energy = state.modulus[:, None] * state.unit_stress * state.unit_stress
+    energy = state.modulus[:, None] * mutual_energy(modes, modes)
     elements, is_loaded = _axes_from(2, energy), state.forces.reshape(*energy.shape[:2], -1).any(2)
     return to_host(((energy * is_void[:, None]).sum(elements) > 0.5 * energy.sum(elements)) & is_loaded)

@@ -49,4 +49,9 @@ def read_matrix(sheet: Sheet, fits: Callable[[np.ndarray], bool]) -> np.ndarray:
                 f"{sheet.path}, row {line} counts up, so it could be a header or values. Delete it, or save as .npy."
             )
         return matrix[1:]
-    return matrix[:, 1:] if has_row_numbers and fits(matrix[:, 1:]) and not fits(matrix) else matrix
+    if fits(matrix):
+        return matrix
+    if has_row_numbers and fits(matrix[:, 1:]):
+        return matrix[:, 1:]
+    has_both = has_column_numbers and _counts_up([cells[0] for _, cells in rows[1:]])
+    return matrix[1:, 1:] if has_both and fits(matrix[1:, 1:]) else matrix

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 
+from rrae_gpu.device import R, T, map_on_cores
 from rrae_gpu.errors import RraeError, is_out_of_memory
 
 
@@ -26,3 +27,17 @@ def torch_defaults() -> Iterator[None]:
         ) from None
     finally:
         torch.set_default_dtype(dtype)
+
+
+def map_with_one_thread_each(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """`map_on_cores` for torch work. torch's own threads would spin on the cores that the other items need."""
+    usual = torch.get_num_threads()
+
+    def alone(item: T) -> R:
+        torch.set_num_threads(1)  # for the calling thread
+        return function(item)
+
+    try:
+        return map_on_cores(alone, items, threads)
+    finally:
+        torch.set_num_threads(usual)

@@ -55,6 +55,11 @@ class Grid:
         return tuple(self.coordinates(indices + 0.5, axis) for indices, axis in lines)
 
 
+def indices_of(marked: np.ndarray) -> np.ndarray:
+    """`np.argwhere`, which is many times slower on a large grid."""
+    return np.column_stack(np.unravel_index(np.flatnonzero(marked != 0), marked.shape))
+
+
 def _either_neighbour(marked: np.ndarray) -> np.ndarray:
     for axis in range(marked.ndim):
         before = (slice(None),) * axis

@@ -9,7 +9,7 @@ import numpy as np
 
 from rrae_gpu.errors import InputError
 from rrae_gpu.problem.description import Description
-from rrae_gpu.problem.grid import nodes_of
+from rrae_gpu.problem.grid import indices_of, nodes_of
 from rrae_gpu.problem.mesh import Mesh, free_motion
 from rrae_gpu.problem.tables import Arrays, Attachment, Case, Load, Support
 
@@ -80,7 +80,7 @@ class _Builder:
     def _place(self, key: str, attachment: Attachment, shares: np.ndarray) -> None:
         if not shares.any():
             raise InputError(f"{key} touches only void. Move it onto the part.")
-        self.nodes[key], spans = np.argwhere(shares), self._spans(attachment)
+        self.nodes[key], spans = indices_of(shares), self._spans(attachment)
         if len(self.nodes[key]) == 1:
             self.points.append(self.grid.positions(self.nodes[key])[0])
         elif (spans[:, 0] == spans[:, 1]).all():
@@ -109,18 +109,19 @@ class _Builder:
                     "whole force on the rest."
                 )
             self.notes.append(f"{overhang}, so the rest carries the whole force")
-        direction = np.reshape(load.direction, self.grid.signs.shape) * self.grid.signs
-        force = direction * shares / shares.sum() * self.free
+        direction = (load.direction * self.grid.signs.ravel())[:, None]
+        nodes = (slice(None), *self.nodes[key].T)
+        force = direction * shares[nodes[1:]] / shares.sum() * self.free[nodes]
         if not force.any():
             raise InputError(f"{key} acts only in a direction that a support holds, so it loads nothing.")
-        self.forces[self.problem.case_names.index(load.case)] += load.magnitude * force
+        self.forces[self.problem.case_names.index(load.case)][nodes] += load.magnitude * force
 
     def add_lone_nodes(self, marked: np.ndarray) -> None:
         """In an array of supports or loads, a node without a marked neighbour is a point."""
         from scipy import ndimage
 
         neighbours = ndimage.correlate(marked.astype(int), np.ones((3,) * marked.ndim), mode="constant")
-        self.points += list(self.grid.positions(np.argwhere(marked & (neighbours == 1))))
+        self.points += list(self.grid.positions(indices_of(marked & (neighbours == 1))))
 
     def add_supports(self) -> None:
         if self.arrays.supports:

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from rrae_gpu.errors import InputError
-from rrae_gpu.problem.grid import AXES, Grid, elements_of, nodes_of
+from rrae_gpu.problem.grid import AXES, Grid, elements_of, indices_of, nodes_of
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def free_motion(held: np.ndarray) -> str | None:
     for axis, component in zip(AXES, held, strict=False):
         if not component.any():
             return f"slide in {axis}"
-    components, *indices = np.nonzero(held)
+    components, *indices = indices_of(held).T
     along = [components == axis for axis in range(dim)]
     places = indices[::-1]
     turns = [along[a] * places[b] - along[b] * places[a] for a, b in combinations(range(dim), 2)]

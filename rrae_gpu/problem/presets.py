@@ -42,10 +42,14 @@ def _laid_over(preset: dict[str, Any], own: Any) -> Any:
 
 
 def _refuse_misspelt(kind: str, own: dict[str, Any], presets: dict[str, Any]) -> None:
-    for name in own.keys() - presets.keys():
-        meant = lookalike(str(name), presets.keys() - own.keys())
-        if meant and (meant == name.lower() or not (isinstance(own[name], dict) and is_fully_placed(own[name]))):
-            raise ValueError(f"{kind}.{name} would be added to the preset's '{meant}'; did you mean '{meant}'?")
+    for name in (name for name in own.keys() - presets.keys() if isinstance(name, str)):
+        meant = lookalike(name, presets.keys() - own.keys())
+        is_on_purpose = name[-1:].isdigit() or (isinstance(own[name], dict) and is_fully_placed(own[name]))
+        if meant and (meant == name.lower() or not is_on_purpose):
+            raise ValueError(
+                f"{kind}.{name} would be added beside the preset's own; did you mean '{meant}'? To add one, give it "
+                "another name."
+            )
 
 
 def with_preset(values: dict[str, Any]) -> dict[str, Any]:

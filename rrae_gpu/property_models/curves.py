@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -12,102 +11,111 @@ from rrae_gpu.errors import InputError
 OFFSET = 0.002
 LEVELS = 36  # a stretch starts and ends at one of this many steps of stress
 NARROWEST = 6  # steps in a stretch: a sixth of the range, as in test machines' automatic modulus
-CONFIDENCE = 0.9995  # one-sided, of the bound by which stretches are compared
+DOUBT = 3.0  # standard errors by which a stretch must be steeper to count as steeper
+SAME_SLOPE = 0.002  # and the share of the slope
 FROM_REST = 0.01  # of the top of the elastic range: a curve that starts below it has no preload
 
 
 @dataclass(frozen=True)
-class Line:
-    """stress = modulus (strain - origin), fitted to the points from `first` to `last`."""
+class Curve:
+    """With loading counted positive."""
 
-    modulus: float
-    origin: float
-    error: float  # the standard error of the modulus
-    first: int
-    last: int
+    strain: np.ndarray
+    stress: np.ndarray
 
-
-def _fit(strain: np.ndarray, stress: np.ndarray, first: int, last: int) -> Line | None:
-    """Least squares, with the points' order as the instrument: noise in the strain then leaves the slope unbiased."""
-    x, y = strain[first : last + 1], stress[first : last + 1]
-    order = np.arange(len(x)) - (len(x) - 1) / 2
-    if order @ x <= 0 or order @ y <= 0:
-        return None
-    modulus = (order @ y) / (order @ x)
-    origin = x.mean() - y.mean() / modulus
-    residual = y - modulus * (x - origin)
-    error = np.sqrt(residual @ residual / max(1, len(x) - 2) * (order @ order)) / (order @ x)
-    return Line(float(modulus), float(origin), float(error), first, last)
+    def __getitem__(self, points: slice) -> Curve:
+        return Curve(self.strain[points], self.stress[points])
 
 
-def _linear_part(strain: np.ndarray, stress: np.ndarray, top: float) -> Line:
-    """The stretch below the stress `top` that is steepest beyond doubt. A toe and yielding are both flatter."""
-    from scipy.special import stdtrit
+def _fits(curve: Curve, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each stretch of points: the slope, the scatter about it, and the slope's error for a scatter of 1.
 
+    This is least squares with the points' order as the instrument, so noise in the strain does not flatten it.
+    """
+    count, order = stops - starts, np.arange(len(curve.strain), dtype=float)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        running = np.append(0, values.cumsum())
+        return running[stops] - running[starts]
+
+    def covariance(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return total(left * right) - total(left) * total(right) / count
+
+    x, y = curve.strain - curve.strain[0], curve.stress - curve.stress[0]
+    with np.errstate(all="ignore"):
+        slope = covariance(order, y) / covariance(order, x)
+        squares = covariance(y, y) - 2 * slope * covariance(x, y) + slope**2 * covariance(x, x)
+        scatter = np.sqrt(squares.clip(0, None) / np.maximum(count - 2, 1))
+        return slope, scatter, np.sqrt(covariance(order, order)) / covariance(order, x)
+
+
+def _noise(curve: Curve, modulus: float) -> float:
+    """The standard deviation of the points about the curve, in stress, from their second differences."""
+    bends = np.diff(curve.stress - modulus * curve.strain, 2)
+    return float(np.median(abs(bends)) / (0.6745 * 6**0.5)) if len(bends) > 4 else 0.0
+
+
+def _linear_part(curve: Curve, top: float) -> slice:
+    """The best-defined stretch below the stress `top` that no other is steeper than. A toe and yielding are flatter."""
     # A point's place is its rank in stress, which noise shifts much less than the first crossing of a level.
-    ranked = np.sort(stress)
-    ends = np.searchsorted(ranked, np.linspace(ranked[0], top, LEVELS + 1), side="right").clip(1, None) - 1
-    stretches = {(int(ends[a]), int(ends[b])) for a, b in combinations(range(LEVELS + 1), 2) if b - a >= NARROWEST}
-    lines = [line for first, last in sorted(stretches) if last > first and (line := _fit(strain, stress, first, last))]
-    if not lines:
+    ranked = np.sort(curve.stress)
+    ends = np.searchsorted(ranked, np.linspace(ranked[0], top, LEVELS + 1), side="right").clip(1, None)
+    low, high = np.triu_indices(LEVELS + 1, NARROWEST)
+    starts, stops = np.unique([ends[low] - 1, ends[high]], axis=1)
+    slope, scatter, leverage = _fits(curve, starts, stops)
+    is_rising = (slope > 0) & (leverage > 0) & np.isfinite(slope * leverage)
+    if not is_rising.any():
         raise InputError("the curve has no rising elastic part")
-    fewest = max(2, min(5, (ends[-1] + 1) // 2))  # a handful of points is a curve drawn through its corners
-    lines = [line for line in lines if line.last - line.first + 1 >= fewest] or lines
-    return max(
-        lines, key=lambda line: line.modulus - stdtrit(max(1, line.last - line.first - 1), CONFIDENCE) * line.error
-    )
+    # A few points can line up by chance, so no stretch counts as smoother than the noise allows.
+    noise = _noise(curve[: ends[-1]], float(np.quantile(slope[is_rising], 0.75)))
+    error = np.where(is_rising, np.maximum(scatter, noise) * leverage, np.inf)
+    least_slope = (1 - SAME_SLOPE) * (slope - DOUBT * error)[is_rising].max()
+    error = np.where(is_rising & (slope >= least_slope), error + 1e-6 * top * leverage, np.inf)
+    return slice(starts[error.argmin()], stops[error.argmin()])
 
 
-def _tangent_at_rest(strain: np.ndarray, stress: np.ndarray, line: Line, top: float) -> Line:
-    """A curve that bends from its very origin has no linear part, so its modulus is the initial tangent."""
-    if line.first > 0 or abs(stress[0]) > FROM_REST * top or len(np.unique(strain[: line.last + 1])) < 5:
-        return line
-    (curvature, slope, _), covariance = np.polyfit(
-        strain[: line.last + 1] - strain[0], stress[: line.last + 1], 2, cov=True
-    )
-    if curvature < -10 * np.sqrt(covariance[0, 0]):
-        return Line(float(slope), float(strain[0] - stress[0] / slope), line.error, line.first, line.last)
-    return line
+def _modulus(nominal: Curve, true: Curve, is_from_rest: bool) -> float:
+    """Of a linear part. The two measures have the same slope at no load, so the straighter one tells it better."""
+    whole = np.array([0]), np.array([len(true.strain)])
+    (slope, scatter, _), (true_slope, true_scatter, _) = _fits(nominal, *whole), _fits(true, *whole)
+    if is_from_rest and len(np.unique(true.strain)) > 4:
+        (curvature, tangent, _), covariance = np.polyfit(true.strain - true.strain[0], true.stress, 2, cov=True)
+        if curvature < -2 * DOUBT * np.sqrt(covariance[0, 0]) and tangent > slope:
+            return float(tangent)  # it bends from its very origin, so it has no linear part
+    return float((true_slope if len(true.strain) > 2 and true_scatter / true_slope < scatter / slope else slope)[0])
 
 
-def _offset_stress(strain: np.ndarray, stress: np.ndarray, line: Line) -> float | None:
-    """Where the curve first crosses the line that lies 0.2% to the right of the elastic one."""
-    above = (stress - line.modulus * (strain - line.origin - OFFSET))[line.first :]
-    crossings = np.flatnonzero((above[:-1] > 0) & (above[1:] <= 0))
+def _offset_stress(curve: Curve, linear: slice, modulus: float) -> float:
+    """Where the curve first crosses the line that lies 0.2% to the right of its linear part."""
+    permanent = curve.strain - curve.stress / modulus
+    beyond = (permanent - permanent[linear].mean() - OFFSET)[linear.start :]
+    crossings = np.flatnonzero((beyond[:-1] < 0) & (beyond[1:] >= 0))
     if not len(crossings):
-        return None
-    pair = np.array([crossings[0] + 1, crossings[0]])
-    return float(np.interp(0, above[pair], stress[line.first + pair]))
-
-
-def _true_curve(strain: np.ndarray, stress: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With loading counted positive, up to the largest strain."""
-    stress = stress * np.sign(stress[abs(stress).argmax()]) * (1 + strain)
-    strain = np.log1p(strain)
-    strain = strain * np.sign(strain[stress.argmax()] - strain[0])
-    end = int(strain.argmax()) + 1
-    return strain[:end], stress[:end]
+        raise InputError("the curve never yields: it stays above the 0.2% offset line, so it has no strength")
+    pair = crossings[0] + np.arange(2)
+    return float(np.interp(0, beyond[pair], curve.stress[linear.start + pair]))
 
 
 def reduce_curve(strain: np.ndarray, stress: np.ndarray) -> tuple[float, float]:
-    """Young's modulus and the 0.2% offset strength of the true curve.
+    """Young's modulus, and the 0.2% offset strength as a true stress.
 
-    True stress is s (1 + e) and logarithmic strain is ln(1 + e), so a compression test needs its negative
-    strains. The modulus is the slope of the linear part, wherever that starts: a preload or a toe only moves the
-    strain's origin, from which the offset is then measured.
+    The modulus is the slope of the linear part, wherever that starts: a preload or a toe only moves the strain's
+    origin, from which the offset is then measured. True stress is s (1 + e) and true strain ln(1 + e), so a
+    compression test needs its negative strains. Points after the largest strain, which unload, are ignored.
     """
     strain, stress = np.asarray(strain, float), np.asarray(stress, float)
     if strain.ndim != 1 or strain.shape != stress.shape or len(strain) < 3 or not np.isfinite([strain, stress]).all():
         raise InputError("a curve needs at least three points, each with a finite strain and stress")
     if not np.ptp(strain) or abs(strain).max() >= 1:
         raise InputError("the curve's strains must be fractions between -1 and 1, not percentages, and not all equal")
-    strain, stress = _true_curve(strain, stress)
-    peak, top = int(stress.argmax()) + 1, stress.max()
+    peak = int(abs(stress).argmax())
+    stress, direction = stress * np.sign(stress[peak]), np.sign(strain[peak] - strain[0])
+    loading = slice(int((direction * strain).argmax()) + 1)
+    nominal = Curve(direction * strain, stress)[loading]
+    true = Curve(direction * np.log1p(strain), stress * (1 + strain))[loading]
+    top = stress[peak]
     for _ in range(3):  # the elastic range and the strength depend on each other
-        line = _linear_part(strain[:peak], stress[:peak], top)
-        line = _tangent_at_rest(strain, stress, line, top)
-        strength = _offset_stress(strain, stress, line)
-        if strength is None:
-            raise InputError("the curve never yields: it stays above the 0.2% offset line, so it has no strength")
-        top = strength
-    return line.modulus, top
+        linear = _linear_part(nominal[: peak + 1], top)
+        modulus = _modulus(nominal[linear], true[linear], linear.start == 0 and abs(stress[0]) <= FROM_REST * top)
+        top = _offset_stress(true, linear, modulus)
+    return modulus, top

@@ -66,7 +66,7 @@ class Backend:
         module, name = METHODS[self.solver]
         return getattr(importlib.import_module(f"rrae_gpu.solvers.{module}"), name)()
 
-    def groups(self, count: int, shape: tuple[int, ...], cases: int) -> Groups:
+    def groups(self, count: int, shape: tuple[int, ...], cases: int, are_kept: bool = False) -> Groups:
         if count == 1:
             return Groups(1, 1, 1, True, shape, self.device)
         method, nodes = self.method, math.prod(side + 1 for side in shape)
@@ -74,5 +74,6 @@ class Backend:
         each += nodes * (CALLERS_BYTES_PER_NODE + cases * CALLERS_BYTES_PER_NODE_AND_CASE)
         room = max(1, (self.memory or free_memory(self.device) // 2) // each)
         threads = min(room, cpu_threads()) if self.device == "cpu" else 1
-        size = method.group_size(shape, self.device, min(room // threads, math.ceil(count / threads)))
+        most = min(room // threads, math.ceil(count / threads))
+        size = method.group_size(shape, self.device, most, are_kept and count <= room)
         return Groups(count, max(1, size), threads, count <= room, shape, self.device)

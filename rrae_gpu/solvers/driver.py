@@ -52,7 +52,7 @@ class GroupSolver:
         with a `guess`, from the guess plus the correction that the last guess needed.
         """
         system, xp = self._system(modulus, loads.shape[1]), self.backend.xp
-        largest = abs(loads).max(axis=tuple(range(2, loads.ndim)), keepdims=True)
+        largest = abs(loads).max(axis=tuple(range(2, loads.ndim)), keepdims=True).astype(np.float64)
         scale, start = xp.where(largest > 0, largest, 1), guess
         if series in self.corrections:
             start = self.corrections[series] if guess is None else guess + self.corrections[series]
@@ -65,10 +65,10 @@ class GroupSolver:
 
 
 class BatchSolver:
-    """`GroupSolver` for any number of designs, on all cores. It keeps the groups' states only if all of them fit."""
+    """`GroupSolver` for any number of designs, on all cores. The groups' states are kept only if all of them fit."""
 
-    def __init__(self, backend: Backend, free: np.ndarray, elements: Sequence[Element], keeps: bool = True) -> None:
-        self.backend, self.free, self.elements, self.keeps = backend, free, elements, keeps
+    def __init__(self, backend: Backend, free: np.ndarray, elements: Sequence[Element], keeps_state: bool) -> None:
+        self.backend, self.free, self.elements, self.keeps_state = backend, free, elements, keeps_state
         self.groups: Groups | None = None
         self.kept: dict[tuple[int, int], GroupSolver] = {}
         self.modulus: Array = None
@@ -76,7 +76,9 @@ class BatchSolver:
     def solve(
         self, modulus: Array, loads: Array, tolerance: float, guess: Array | None = None, series: str | None = None
     ) -> Solution:
-        groups = self.groups = self.groups or self.backend.groups(len(modulus), modulus.shape[1:], loads.shape[1])
+        groups = self.groups = self.groups or self.backend.groups(
+            len(modulus), modulus.shape[1:], loads.shape[1], self.keeps_state
+        )
         whole = Solution(self.backend.xp.empty(loads.shape), np.empty(len(modulus), int))
         is_same, self.modulus = modulus is self.modulus, modulus
 
@@ -86,7 +88,7 @@ class BatchSolver:
             own = solver.system.modulus if is_same and solver.system else modulus[members]
             part = solver.solve(own, loads[members], tolerance, None if guess is None else guess[members], series)
             whole.displacement[members], whole.status[members] = part.displacement, part.status
-            if self.keeps and groups.all_fit:
+            if self.keeps_state and groups.all_fit:
                 self.kept[key] = solver
 
         groups.run(job)

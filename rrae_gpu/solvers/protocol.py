@@ -39,8 +39,11 @@ class Solver(Protocol[State]):
 
     def bytes_per_design(self, shape: tuple[int, ...], cases: int) -> int: ...
 
-    def group_size(self, shape: tuple[int, ...], device: str, most: int) -> int:
-        """How many designs are best solved together, where memory and the share of a thread allow `most`."""
+    def group_size(self, shape: tuple[int, ...], device: str, most: int, is_kept: bool) -> int:
+        """How many designs are best solved together, where memory and the share of a thread allow `most`.
+
+        A state that `is_kept` cannot hand its memory, and so the cache, on to the next group.
+        """
 
     def prepare(self, system: System, cases: int) -> State: ...
 

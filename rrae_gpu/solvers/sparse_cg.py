@@ -120,7 +120,7 @@ class SparseCg:
     def bytes_per_design(self, shape: tuple[int, ...], cases: int) -> int:
         return BYTES_PER_NODE * math.prod(side + 1 for side in shape)
 
-    def group_size(self, shape: tuple[int, ...], device: str, most: int) -> int:
+    def group_size(self, shape: tuple[int, ...], device: str, most: int, is_kept: bool) -> int:
         return min(most, GROUP_NODES[device] // math.prod(side + 1 for side in shape))
 
     def prepare(self, system: System, cases: int) -> VCycle:

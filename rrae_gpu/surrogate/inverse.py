@@ -82,8 +82,7 @@ def sol2geo(
     else:
         density = family.apply(family.surrogate.sol2geo, target, qoi, configs)
     if refines:
-        batches = family.batches(len(target))
-        density = torch.cat([refine(density[b], aim[b], qoi, problems[b], family.backend) for b in batches])
+        density = refine(density, aim, qoi, problems, family.backend)
 
     result = assess(configs, to_host(density), family.backend)
     achieved, requested = extract(qoi, problems, result.von_mises, result.compliance), to_host(target)

@@ -38,7 +38,9 @@ class StagedBatch:
     def _set_stages(self, running: np.ndarray) -> None:
         self.running, self.on_device = running, self.backend.xp.asarray(running)
         jobs = [self.jobs[member] for member in running]
-        self.model = Model([job.problem for job in jobs], self.backend, self.designs, Accuracy(TOLERANCE))
+        self.model = Model(
+            [job.problem for job in jobs], self.backend, self.designs, Accuracy(TOLERANCE), is_one_group=True
+        )
         self.design_map = DesignMap([job.settings for job in jobs], 1.0 * self.model.solid, 1.0 * ~self.model.void)
         self.mapped = self.design_map(self.designs[self.on_device], self.beta[running])
 

@@ -11,7 +11,7 @@ import torch
 from rrae_gpu.kernels import cpu
 
 # What the package may use. A test checks that the real CuPy has each of these.
-FUNCTIONS = """amax arange ascontiguousarray broadcast_to concatenate empty eye isfinite maximum minimum moveaxis ones
+FUNCTIONS = """amax arange ascontiguousarray broadcast_to concatenate einsum empty eye isfinite maximum minimum moveaxis ones
 pad sqrt stack take tanh tile where zeros""".split()  # noqa: SIM905
 ATTRIBUTES = """T all any astype clip copy dtype item max mean min ndim ravel reshape shape size sum
 swapaxes tolist""".split()  # noqa: SIM905
@@ -105,6 +105,7 @@ def install(monkeypatch):
         "cupy",
         **{name: on_device(getattr(np, name)) for name in FUNCTIONS},
         ndarray=ndarray,
+        finfo=np.finfo,
         asarray=lambda values: values if isinstance(values, ndarray) else ndarray(np.array(values)),
         from_dlpack=lambda tensor: ndarray(np.from_dlpack(tensor)),
         linalg=SimpleNamespace(inv=on_device(np.linalg.inv)),

@@ -14,6 +14,7 @@ from rrae_gpu.solvers.system import System
 
 CPU_GROUP_ELEMENTS = 8_000  # small designs go together, which spreads the cost of the Python around them
 GROUPS_PER_THREAD = 4  # or more, so that the threads finish together
+LARGE_CHANGE = 0.2  # of a modulus: after it, old coarse operators cost more CG steps than new ones take to build
 
 
 class Multigrid:
@@ -21,23 +22,30 @@ class Multigrid:
         _, work, state = plan(shape, cases)
         return 4 * work + 8 * state
 
-    def group_size(self, shape: tuple[int, ...], device: str, most: int) -> int:
-        return most if device == "cuda" else min(most // GROUPS_PER_THREAD, CPU_GROUP_ELEMENTS // math.prod(shape))
+    def group_size(self, shape: tuple[int, ...], device: str, most: int, is_kept: bool) -> int:
+        if device == "cuda":
+            return most
+        return (
+            math.ceil(most / 2) if is_kept else min(most // GROUPS_PER_THREAD, CPU_GROUP_ELEMENTS // math.prod(shape))
+        )
 
     def prepare(self, system: System, cases: int) -> Workspace:
         return Workspace(system, cases)
 
     def update(self, state: Workspace, modulus: Array) -> None:
-        state.modulus[...] = modulus
-        state.info[:, layout.STALENESS] = 0
+        change = abs(state.modulus - modulus).max(axis=(1, 2))
+        state.modulus[...], staleness = modulus, state.info[:, layout.STALENESS]
+        staleness *= (change <= LARGE_CHANGE) & (staleness < cg.REBUILD_AFTER)
 
     def solve(self, state: Workspace, loads: Array, guess: Array | None, tolerance: float) -> Solution:
         state.info[:, layout.TOLERANCE] = tolerance
         state.set_loads(loads)
         state.restart(guess)
-        # Until the next `update`, a hierarchy that has been built stays exact, however many steps it serves.
-        state.info[:, layout.STALENESS] = state.info[:, layout.STALENESS] > 0
+        # Only `update` asks for a new hierarchy, so the kernel counts this solve's steps from the start.
+        earlier = state.xp.maximum(state.info[:, layout.STALENESS] - 1, 0)
+        state.info[:, layout.STALENESS] -= earlier
         state.run(cg.solve)
+        state.info[:, layout.STALENESS] += earlier
         stalled, displacement = state.stalled(), state.displacement()
         if stalled.any():
             state.clear(state.xp.asarray(np.flatnonzero(stalled)))
