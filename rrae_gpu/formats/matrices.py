@@ -10,7 +10,9 @@ import numpy as np
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats.sheets import Row, Sheet, readings
 
-NOT_A_WORD = re.compile(r"#[A-Z]|[-+.\d]+\S*$|(?i:n/?a|nan|null|none|[-+]?inf)$")  # a value that went wrong
+NOT_A_WORD = re.compile(
+    r"#[A-Z]|[-+.]?\d\S*$|\w+ [-+]?\d+[.,]\d+$|(?i:n/?a|nan|null|none|[-+]?inf)$"
+)  # a value that went wrong
 
 
 def _is_title(cells: list[str], width: int) -> bool:

@@ -19,6 +19,7 @@ from rrae_gpu.formats.files import reading
 from rrae_gpu.formats.images import IMAGES, averaged_down, read_png_text
 from rrae_gpu.formats.matrices import read_matrix
 from rrae_gpu.formats.sheets import SHEETS, read_sheets
+from rrae_gpu.formats.tables import Table, column_name
 from rrae_gpu.schema import nearest
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -75,6 +76,21 @@ def _fits(matrix: np.ndarray, shape: Shape, is_density: bool) -> bool:
     return size in (matrix.shape[1], matrix.size) or (size == 1 and len(matrix) == 1)
 
 
+def _from_sheet(file: File, shape: Shape, usual: tuple[str, ...]) -> np.ndarray:
+    """A matrix, or for single numbers the column that has one of the `usual` names."""
+
+    def is_header(cells: list[str]) -> bool:
+        return any(column_name(cell) in usual for cell in cells)
+
+    sheets = read_sheets(Path(file.path), has_header=False)
+    if shape == () and any(is_header(cells) for sheet in sheets.values() for _, cells in sheet.rows):
+        table = Table.read(Path(file.path), is_header)
+        return table.numbers(next((name for name in usual if name in table.names), usual[0]))
+    sizes = {name: (len(sheet.rows), len(sheet.rows[-1][1])) for name, sheet in sheets.items()}
+    fits = partial(_fits, shape=shape, is_density=usual == DESIGN_NAMES)
+    return read_matrix(sheets[_choose(file, sizes, usual)], fits)
+
+
 def _unflattened(array: np.ndarray, file: File, shape: tuple[int, ...]) -> np.ndarray:
     """Fields that were saved as one long row or column each."""
     size = math.prod(shape)
@@ -113,17 +129,15 @@ def _arranged(array: np.ndarray, file: File, shape: Shape) -> np.ndarray:
 
 def read_array(file: File, shape: Shape = None, usual: tuple[str, ...] = DESIGN_NAMES) -> np.ndarray:
     """One sample or a stack of them. `shape` is one sample's, if known; `usual` lists the names to look for."""
-    path, is_density = Path(file.path), usual == DESIGN_NAMES
+    path = Path(file.path)
     with reading(path):
         if file.suffix in IMAGES:
-            if not is_density:
+            if usual != DESIGN_NAMES:
                 raise InputError(f"{path} is a picture, which holds only densities. Use .npy, .npz, .h5, .mat or .csv.")
             density = IMAGES[file.suffix](path)
             return averaged_down(density, shape) if shape else density
         if file.suffix in SHEETS:
-            sheets = read_sheets(path, has_header=False)
-            sizes = {name: (len(sheet.rows), len(sheet.rows[-1][1])) for name, sheet in sheets.items()}
-            array = read_matrix(sheets[_choose(file, sizes, usual)], partial(_fits, shape=shape, is_density=is_density))
+            array = _from_sheet(file, shape, usual)
         elif file.suffix in CONTAINERS:
             with CONTAINERS[file.suffix](path) as entries:
                 shapes = {name: entry.shape for name, entry in entries.items()}

@@ -21,6 +21,7 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 SAMPLE_LINES, SAMPLE_CHARACTERS = 20, 20_000
 
 Row = tuple[int, list[str]]  # the line's number in the file, and its cells
+PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}－．，", "--.,")  # `float` reads full-width digits by itself
 # By the decimal mark: a number with its digits in groups of three, or without groups.
 NUMBERS = {
     mark: re.compile(rf"[-+]?([1-9]\d{{0,2}}([{group}'\xa0\u202f]\d{{3}})+|\d*)([{mark}]\d*)?(e[-+]?\d+)?", re.I)
@@ -30,7 +31,7 @@ NUMBERS = {
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that fits it."""
-    text = cell.replace("\N{MINUS SIGN}", "-").removesuffix("%").rstrip()
+    text = cell.translate(PLAIN_SIGNS).removesuffix("%").rstrip()
     if not re.match(r"[-+]?[.,]?\d", text):
         return {}
     return {
@@ -48,7 +49,7 @@ def _separator(lines: list[str], has_header: bool) -> str:
     head, words = "\n".join(filled[:200]), filled[-1].split()
     is_spaced = "\t" not in filled[-1] and len(words) > 1 and all(readings(word) and word[-1] != "," for word in words)
     if has_header:
-        marks = [mark for mark in "\t;|," if re.search(rf"[{mark}] *\"?[^\W\d]", head)]
+        marks = [mark for mark in "\t;|," if re.search(rf"[{mark}] *\"?[^\W\d]|[^\W\d][{mark}]", head)]
     else:
         marks = [] if is_spaced else list("\t;|,")
     count = min(SAMPLE_LINES, 2 + SAMPLE_CHARACTERS // (1 + len(filled[-1])))
@@ -62,7 +63,10 @@ def _text_rows(path: Path, has_header: bool) -> list[Row]:
     content = path.read_bytes()
     encoding = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MOST_BYTES)["encoding"]
     text = content.decode(str(encoding), errors="replace")
-    lines = ["" if line.startswith(("# ", "sep=")) else line for line in re.split(r"\r\n?|\n", text)]
+    lines = ["" if line.startswith(("# ", "sep=", "```")) else line for line in re.split(r"\r\n?|\n", text)]
+    for number in range(1, len(lines) - 1):
+        if lines[number] == '""' and lines[number - 1] and readings(lines[number + 1].strip('"')):  # not a blank row
+            raise InputError(f"{path}, row {number + 1}: the cell is empty.")
     csv.field_size_limit(max(MOST_BYTES, csv.field_size_limit()))
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=_separator(lines, has_header), skipinitialspace=True)
     return [(reader.line_num, cells) for cells in reader]

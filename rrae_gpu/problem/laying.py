@@ -109,7 +109,7 @@ class _Builder:
                     "whole force on the rest."
                 )
             self.notes.append(f"{overhang}, so the rest carries the whole force")
-        direction = (load.direction * self.grid.signs.ravel())[:, None]
+        direction = np.multiply(load.direction, self.grid.signs.ravel())[:, None]
         nodes = (slice(None), *self.nodes[key].T)
         force = direction * shares[nodes[1:]] / shares.sum() * self.free[nodes]
         if not force.any():

@@ -66,14 +66,17 @@ class Backend:
         module, name = METHODS[self.solver]
         return getattr(importlib.import_module(f"rrae_gpu.solvers.{module}"), name)()
 
+    def room(self, shape: tuple[int, ...], cases: int) -> int:
+        """How many designs' work arrays fit in memory together; at least one."""
+        per_node = CALLERS_BYTES_PER_NODE + cases * CALLERS_BYTES_PER_NODE_AND_CASE
+        each = self.method.bytes_per_design(shape, cases) + per_node * math.prod(side + 1 for side in shape)
+        return max(1, (self.memory or free_memory(self.device) // 2) // each)
+
     def groups(self, count: int, shape: tuple[int, ...], cases: int, are_kept: bool = False) -> Groups:
         if count == 1:
             return Groups(1, 1, 1, True, shape, self.device)
-        method, nodes = self.method, math.prod(side + 1 for side in shape)
-        each = method.bytes_per_design(shape, cases)
-        each += nodes * (CALLERS_BYTES_PER_NODE + cases * CALLERS_BYTES_PER_NODE_AND_CASE)
-        room = max(1, (self.memory or free_memory(self.device) // 2) // each)
+        room = self.room(shape, cases)
         threads = min(room, cpu_threads()) if self.device == "cpu" else 1
         most = min(room // threads, math.ceil(count / threads))
-        size = method.group_size(shape, self.device, most, are_kept and count <= room)
+        size = self.method.group_size(shape, self.device, most, are_kept and count <= room)
         return Groups(count, max(1, size), threads, count <= room, shape, self.device)

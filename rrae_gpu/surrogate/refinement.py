@@ -138,7 +138,8 @@ def refine(start: Tensor, target: Tensor, qoi: str, problems: Sequence[Problem],
     # Copies, because tensors of inference mode take no gradient.
     start, target = (as_dtype(given.detach(), accuracy.dtype).clone() for given in (start, target))
     threads, stop = cpu_threads() if backend.device == "cpu" else 1, threading.Event()
-    size = max(1, GROUP_ELEMENTS[backend.device] // start[0].numel())
+    room = backend.room(problems[0].shape, len(problems[0].case_names))
+    size = max(1, min(GROUP_ELEMENTS[backend.device] // start[0].numel(), room // threads))
     count = min(len(start), threads * math.ceil(len(start) / (threads * size)))
     groups = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(start)), count)]
 

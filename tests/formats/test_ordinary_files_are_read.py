@@ -111,6 +111,7 @@ def test_densities_on_another_scale_are_refused(density):
     [
         ("1\n2\n3", (), [1, 2, 3]),
         ("1,2,3", (), [1, 2, 3]),
+        ("Part;Target;Remark\n;N mm;\na;40,5;checked\nb;50;", (), [40.5, 50]),
         ("compliance\n0\n1\n2", (), [0, 1, 2]),
         (",compliance\n0,40\n1,50\n2,60", (), [40, 50, 60]),
         ("1,2,3\n4,5,7", (2, 3), [[1, 2, 3], [4, 5, 7]]),
@@ -131,6 +132,8 @@ def test_no_row_or_column_of_values_is_dropped(tmp_path, text, shape, values):
     [
         ("#DIV/0!\n40\n50", (), "row 1, column 1: '#DIV/0!'"),
         ("n/a\n40\n50", (), "row 1, column 1"),
+        ("about 4.5\n40\n50", (), "row 1, column 1"),
+        ('c\n40\n""\n50', (), "row 3: the cell is empty"),
         ("4O\n40\n50", (), "row 1, column 1"),
         ("#N/A,#N/A,1\n1,1,1", None, "row 1, column 1"),
         ("40\n50\nTotal,90", (), "row 1, column 2|'Total'"),

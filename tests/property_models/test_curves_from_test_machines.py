@@ -56,7 +56,7 @@ def rows(*columns, style='"{:,.6f}"', separator=","):
 
 
 TIME, BLOCK = np.arange(150.0), 'Specimen ID,"005"\nLength,"50.0",mm\nThickness,"2.0",mm\nWidth,"10.0",mm\n\n'
-RESULTS = "Results Table 1\n,Label,Tensile strain at Break,Maximum Load,Tensile stress at Break\n,,(%),(N),(MPa)\n1,a,2,3,4\n\n"
+RESULTS = "Results Table 1\n,Label,Strain at Break,Maximum Load,Tensile stress\n,,(%),(N),(MPa)\n1,a,2,3,4\n\n"
 EXPORTS = {
     "every channel, grouped digits": (
         f"{RESULTS}{BLOCK}Time,Extension,Load,Tensile strain (Strain 1),Tensile stress\n(s),(mm),(N),(%),(MPa)\n"

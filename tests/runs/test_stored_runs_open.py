@@ -1,4 +1,4 @@
-"""`data/run-v1` was written by version 0.1.0. Every later release must read it, and give the same answers."""
+"""`data/run-v*` were written in each format version. Every later release must read them, with the same answers."""
 
 import json
 import shutil
@@ -28,6 +28,22 @@ def test_version_1_opens_whole(folder):
     np.testing.assert_allclose(rg.check(folder, designs["density"]).compliance, designs["compliance"], rtol=1e-8)
     found = properties.predict(designs["density"], model="pooled").stiffness
     assert abs(found / properties.stored["parity"]["pooled"][0][0] - 1).min() < 1e-3
+
+
+def test_version_1_resumes_and_trains_again(folder):
+    before = rg.load(folder).designs
+    tables = {"domain": {"elements": [8, 4]}, "model": {"steps": 60}}
+    tables["sweep"] = {"train": 11, "test": 1, "vary": {"optimizer.volume_fraction": [0.6, 0.9]}}
+    run = rg.sweep(tables, folder).train(settings={"model.steps": 2}, overwrite=True)
+    np.testing.assert_array_equal(rg.load(folder).designs["density"], before["density"])
+    assert run.design(0.7).ok
+
+
+@pytest.mark.parametrize("name", ["run-v1-overhang", "run-v2"])
+def test_a_run_with_a_load_over_void_gives_its_stored_compliance(data, name):
+    run = rg.load(data / name)
+    assert run.config.problem.loads["force"].over_void == "skip"
+    np.testing.assert_allclose(rg.check(run, run.designs["density"]).compliance, run.columns["compliance"], rtol=1e-8)
 
 
 @pytest.mark.parametrize(

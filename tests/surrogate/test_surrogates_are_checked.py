@@ -15,6 +15,8 @@ import rrae_gpu as rg
 from rrae_gpu.problem.qoi import QOIS, extract
 
 TEST = 26  # a test design
+# Of the surrogate alone. The checked answer cannot show them, since FE replaces any larger error.
+RAW_ERRORS = {"max-stress": 0.01, "peak-stress": 0.01, "compliance": 0.01, "line": 0.05, "field": 0.1}
 
 
 def true_response(run, density, qoi):
@@ -48,6 +50,10 @@ def test_both_directions_for_every_quantity(cli, run, qoi):
     true = true_response(run, np.load("design.npy"), qoi)
     assert cli(f"geo2sol {{}} design.npy --qoi {qoi} --out response.npy", run.path).code == 0
     assert np.load("response.npy").shape == true.shape
+    raw = cli(f"geo2sol {{}} design.npy --qoi {qoi} --no-check --out raw.npy", run.path)
+    assert (raw.code, distance(np.load("raw.npy"), true) <= RAW_ERRORS[qoi]) == (0, True), distance(
+        np.load("raw.npy"), true
+    )
     assert distance(np.load("response.npy"), true) <= 0.05
     np.save("target.npy", true)
     outcome = cli(f"sol2geo {{}} target.npy --qoi {qoi} --out found.npy --json", run.path)
@@ -67,6 +73,16 @@ def test_a_notched_design_gets_its_fe_stress(cli, run):
     assert "FE answer" in checked.err
     assert distance(np.load("checked.npy"), true_response(run, design, "field")) < 1e-8
     assert distance(np.load("raw.npy"), np.load("checked.npy")) > 0.05
+
+
+def test_the_reported_error_is_the_surrogates_and_decides_the_source(run):
+    design = run.designs["density"][TEST]
+    true, raw = true_response(run, design, "field"), run.geo2sol(design, check=False).response
+    error = max(distance(raw, true), abs(raw - true).max() / np.quantile(true, 0.95))
+    for tolerance, source, expected in ((1.01 * error, "surrogate", raw), (0.99 * error, "fe", true)):
+        found = run.geo2sol(design, tolerance=tolerance)
+        assert (found.source, found.surrogate_error) == (source, pytest.approx(error))
+        np.testing.assert_allclose(found.response, expected, rtol=1e-9, atol=1e-12)
 
 
 def test_a_training_design_gets_the_surrogates_answer(run):

@@ -1,0 +1,54 @@
+"""Every shell and Python example of the manual, unchanged and in its order, in one folder."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rrae_gpu as rg
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ENDLESS = ("explore", "--scheduler")  # servers have their own tests
+
+
+def examples():
+    """The pages' Python blocks, and their `rrae-gpu` commands. Installing and benchmarking are left out."""
+    for page in PAGES:
+        for language, text in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+            if language == "python":
+                yield pytest.param(["-c", text], id=f"{page.stem}: Python")
+                continue
+            for command in re.findall(r"(?:^|&& )rrae-gpu (.*)", text, re.M):
+                words = shlex.split(command, comments=True)
+                if not set(words) & set(ENDLESS):
+                    yield pytest.param(["-m", "rrae_gpu.cli", *words], id=f"{page.stem}: {' '.join(words)}")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """With the files that the pages ask their reader to bring."""
+    folder, random = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
+    shutil.copytree(ROOT / "configs", folder / "configs")
+    (folder / "designs").mkdir()
+    for number, design in enumerate(rg.optimize(rg.mbb_beam((30, 10)), np.linspace(0.3, 0.7, 10)).density):
+        np.save(folder / f"designs/{number}.npy", design)
+    rows = [f"{a},{b},0 0; 2 1.5; 4 0,{200 * a * b},{10 * b}" for a, b in random.uniform([4, 0.8], [5, 1], (40, 2))]
+    for name, lines in (("structures.csv", rows), ("new.csv", rows[:3])):
+        (folder / name).write_text("\n".join(["cell_size,wall,nodes,stiffness,strength", *lines]))
+    (folder / "specimen.csv").write_text("Extension,Load\n(mm),(N)\n0,0\n0.05,700\n0.15,2100\n0.5,2200")
+    return folder
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("arguments", list(examples()))
+def test_an_example_runs(folder, arguments):
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
