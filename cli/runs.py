@@ -77,7 +77,9 @@ def import_designs(
     variable: o.Variable = None,
     stack_axis: o.StackAxis = None,
     order: o.Order = None,
-    as_is: Annotated[bool, Option("--as-is", help="Accept designs that look flipped or transposed.")] = False,
+    as_is: Annotated[
+        bool, Option("--as-is", help="Accept designs that look turned, or made for another problem.")
+    ] = False,
     test_share: Annotated[float, Option(help="The share of the designs held out for testing.")] = 0.2,
     seed: o.Seed = None,
     changes: o.Set = None,

@@ -75,6 +75,13 @@ def sealed_toml(config: Config) -> bytes:
     return f"{SEAL}{_checksum(tables)}\n{tomli_w.dumps(tables)}".encode()
 
 
+def is_run_config(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.readline(1000).startswith(SEAL.encode()) or "format_version" in read_toml(path)
+
+
 def read_run_config(folder: Path) -> Config:
     path = folder / RUN_CONFIG
     if not path.is_file():

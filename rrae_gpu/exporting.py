@@ -12,7 +12,7 @@ import numpy as np
 from rrae_gpu.config_files import Source, configs_to_json
 from rrae_gpu.device import Array, like, to_host
 from rrae_gpu.errors import InputError
-from rrae_gpu.fem.figures import assess
+from rrae_gpu.fem.figures import assess, fingerprint
 from rrae_gpu.fem.selftest import analysis_backend
 from rrae_gpu.formats.files import atomic, refuse_existing
 from rrae_gpu.formats.reading import File, PathLike, read_companions
@@ -28,7 +28,8 @@ FIGURES = (
     "ok", "reason", *(field.name for field in fields(Figures)), "iterations", "converged", "source", "surrogate_error",
     "mismatch",
 )  # fmt: skip
-EDITED = 1e-6  # the change of volume fraction that no rounding explains
+KEPT_STACKS = ("density", "von_mises", "target")
+EDITED = 1e-6  # a change of fingerprint that no rounding explains
 
 
 def _column(values: list[Any]) -> np.ndarray:
@@ -55,8 +56,8 @@ def _content(result: Result, array: str, suffix: str) -> Content:
     name = stored_name(result.qoi) if array == "response" and result.qoi else array
     stacks = {name: to_host(getattr(result.stacks, array))}
     if suffix in WHOLE:
-        with_design = ("von_mises", "target") if array == "density" else ()
-        stacks |= {key: to_host(stack) for key, stack in result.stacks.named().items() if key in with_design}
+        beside = {key: stack for key, stack in result.stacks.named().items() if key in KEPT_STACKS and key != name}
+        stacks |= {key: to_host(stack) for key, stack in beside.items()}
         stacks |= {key: column for key, column in _beside(result).items() if key != name}
     carries = result.configs and (suffix in WHOLE or (suffix == ".png" and array == "density" and len(result) == 1))
     return Content(stacks, result.single, configs_to_json(result.configs) if carries else None)
@@ -99,7 +100,8 @@ def _in_grey_levels(result: Result, backend: Backend) -> Result:
     """A PNG holds 256 levels. Every figure belongs to the design that is written, so analyse that one."""
     rounded = assess(result.configs, np.round(255 * to_host(result.stacks.density)) / 255, backend)
     stacks, outcome = rounded.stacks.named(), result.outcomes[0]
-    outcome = replace(outcome, solve=rounded.outcomes[0].solve, figures=rounded.outcomes[0].figures)
+    (own,) = rounded.outcomes
+    outcome = replace(outcome, solve=own.solve, figures=own.figures, fingerprint=own.fingerprint)
     if outcome.match:
         problems = [result.configs[0].problem]
         stacks["response"] = extract(outcome.match.qoi, problems, rounded.von_mises, rounded.compliance)
@@ -110,7 +112,7 @@ def _in_grey_levels(result: Result, backend: Backend) -> Result:
 
 def _refuse_edited(result: Result) -> None:
     for outcome, density in zip(result.outcomes, to_host(result.stacks.density), strict=True):
-        if outcome.figures and abs(density.mean(dtype=float) - outcome.figures.volume_fraction) > EDITED:
+        if outcome.fingerprint is not None and abs(fingerprint(density) - outcome.fingerprint) > EDITED:
             raise InputError("The result's density was edited, so its figures are stale. Give the array to export.")
 
 
@@ -139,6 +141,8 @@ def save(
     if array == "density":
         _refuse_edited(result)
     if suffix in DRAWINGS:
+        if not result.configs:
+            raise InputError(f"A {suffix} file needs the part's scale and loads. Give export a problem.")
         result = _write_drawing(result, path, backend)
     elif suffix in MESHES:
         if "displacement" not in stacks:
@@ -191,7 +195,10 @@ def export(
     )
     result = Result(outcomes, Stacks(density), single, out=path)
     content = _content(result, "density", suffix)
-    if file and suffix in WHOLE and not (settings or parameters or any(given.notes)):  # so its figures still hold
+    is_as_stored = (
+        file and (file.variable or "density") == "density" and not (settings or parameters or any(given.notes))
+    )
+    if file and suffix in WHOLE and is_as_stored:  # so its figures still hold
         companions = read_companions(file, len(given.stack), configs[0].shape)
         content = replace(content, stacks=content.stacks | {name: own[chosen] for name, own in companions.items()})
     _write_arrays(path, content)

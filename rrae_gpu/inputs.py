@@ -12,7 +12,7 @@ import numpy as np
 
 from rrae_gpu.arrays import as_array, as_designs, as_stack, one_each, refuse_where, without_channel
 from rrae_gpu.config import VOLUME, Config
-from rrae_gpu.config_files import RUN_CONFIG, Source, configs_from_json, read_config, read_run_config
+from rrae_gpu.config_files import RUN_CONFIG, Source, configs_from_json, is_run_config, read_config, read_run_config
 from rrae_gpu.device import Array, to_host
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats.files import reading
@@ -40,16 +40,23 @@ def load_array(values: Any, shape: tuple[int, ...] | None, name: str, usual: tup
     return read_array(file, shape, usual) if file else as_array(values, name)
 
 
+def _run_configs(file: File) -> list[Config]:
+    """Of the designs in a run's designs.h5, if that is what the file is."""
+    path = Path(file.path)
+    if path.name != "designs.h5" or not is_run_config(path.with_name(RUN_CONFIG)):
+        return []
+    config = read_run_config(path.parent)
+    columns = read_parameters(file, list(config.parameters()))
+    return config.varied(columns) if columns else [config] * (config.sweep.train + config.sweep.test)
+
+
 def carried_configs(values: Any) -> list[Config]:
-    """The configs in a file that rrae-gpu wrote: one for each sample, or a run's own for all. Otherwise none."""
+    """Each sample's config, in a file that rrae-gpu wrote. Otherwise none."""
     if (file := as_file(values)) is None:
         return []
-    path = Path(file.path)
-    if path.name == "designs.h5" and (path.parent / RUN_CONFIG).is_file():
-        return [read_run_config(path.parent)]
     text = read_config_text(file)
-    with reading(path):
-        return configs_from_json(text) if text else []
+    with reading(Path(file.path)):
+        return configs_from_json(text) if text else _run_configs(file)
 
 
 def states_grid(config: Config) -> bool:
@@ -79,10 +86,13 @@ class Designs:
     has_problem: bool  # whether the caller or the file named one
 
 
+def problem_differences(one: Config, other: Config) -> list[str]:
+    return [] if one.problem is other.problem else one.differences(one.with_problem(other.problem))
+
+
 def _other_problem(carried: Config, used: Config) -> tuple[str, ...]:
-    if carried is used or carried.problem == used.problem:
+    if carried.problem == used.problem or not (keys := problem_differences(carried, used)):
         return ()
-    keys = carried.differences(carried.with_problem(used.problem))
     return (f"the file was made for another problem than this one; they differ in {', '.join(keys):.200}",)
 
 
@@ -93,10 +103,12 @@ def read_designs(
     carried = carried_configs(design)
     is_named = problem is not None or "problem" in (settings or {})
     sources: Sequence[Any] = problem if isinstance(problem, list | tuple) else [problem]
-    configs = [read_config(source, settings) for source in (sources if is_named or not carried else carried)]
+    sources = sources if is_named or not carried else carried
+    read = {key: read_config(source, settings) for key, source in {id(source): source for source in sources}.items()}
+    configs = [read[id(source)] for source in sources]
     if not configs:
         raise InputError("The list of problems is empty.")
-    stated = [config for config in (*configs, *carried) if states_grid(config)]
+    stated = [config for config in (*configs, *carried[:1]) if states_grid(config)]
     array = load_array(design, stated[0].shape if stated else None, "design")
     if stated:
         grid = {"domain.elements": stated[0].shape[::-1]}
@@ -163,7 +175,8 @@ def read_parameter_table(parameters: Parameters, config: Config) -> tuple[dict[s
         if name not in LABEL_COLUMNS and (table.has_numbers(name) or len(keys.matches(name)) == 1):  # else remarks
             if (key := keys.key(name)) in columns:
                 raise InputError(f"{parameters} has a column for {key} twice.")
-            columns[key] = table.numbers(name)
+            is_radians = key.endswith(".angle") and "rad" in table.headers[table.position(name)].lower()[len(name) :]
+            columns[key] = np.degrees(table.numbers(name)) if is_radians else table.numbers(name)
     if not columns:
         raise InputError(f"{parameters} has no column of numbers under a config key.")
     return columns, table.texts(FILE_COLUMN) if FILE_COLUMN in table.names else None

@@ -193,6 +193,7 @@ class Outcome:
     match: Match | None = None
     estimate: Estimate | None = None
     latent: list[float] | None = None
+    fingerprint: float | None = None  # of the density that was analysed
     converted_volume: float | None = None  # of a design that was only converted to another format
     notes: tuple[str, ...] = ()
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from rrae_gpu.errors import InputError
+from rrae_gpu.problem.description import Description
 from rrae_gpu.problem.presets import PRESETS, is_fully_placed, preset_name
 from rrae_gpu.problem.tables import Domain
 from rrae_gpu.schema import lookalike, nearest
@@ -69,16 +70,18 @@ def _refuse_accidental_entries(before: Tables, after: Tables, settings: Settings
 
 def _has_lengths(tables: Tables) -> bool:
     """Whether anything depends on the domain's size. A preset alone does not."""
-    domain = Domain.parse(tables["domain"])
+    domain = Domain.parse(tables.get("domain", {}))
     extents = [value for key, value in flatten(tables) if LENGTH.search(key) and value is not None]
     ends = [end for extent in extents for end in (extent if isinstance(extent, list | tuple) else [extent])]
     return domain.element_size != 1 or bool(domain.units) or any(end and not isinstance(end, str) for end in ends)
 
 
 def _keep_the_part(before: Tables, after: Tables) -> None:
-    """Another grid is the same part, more finely or coarsely meshed."""
-    old, new = Domain.parse(before["domain"]), Domain.parse(after["domain"])
-    if old.elements == new.elements or not _has_lengths(before):
+    """Another grid is the same part, more finely or coarsely meshed. Without a grid, a config has no size yet."""
+    if "elements" not in before.get("domain", {}) or not _has_lengths(before):
+        return
+    old, new = (Description.parse({"domain": tables["domain"]}).domain for tables in (before, after))
+    if old.elements == new.elements:
         return
     sizes = [length / count for length, count in zip(old.size, new.elements, strict=True)]
     if max(sizes) > (1 + PROPORTIONS) * min(sizes):
@@ -101,7 +104,6 @@ def overridden(tables: Tables, settings: Settings) -> Tables:
             f"'{preset_name(changed)}'. Give only one of the two."
         )
     _refuse_accidental_entries(tables, changed, settings)
-    has_grid = isinstance(tables.get("domain"), dict) and "elements" in tables["domain"]
-    if has_grid and "domain.element_size" not in settings and any(k.startswith("domain.elements") for k in settings):
+    if "domain.element_size" not in settings and any(key.startswith("domain.elements") for key in settings):
         _keep_the_part(tables, changed)
     return changed

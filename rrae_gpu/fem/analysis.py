@@ -82,8 +82,11 @@ def _analyze_group(
     laid = [_mesh_or_obstacle(problem, with_loads=load is None) for problem in problems]
     meshes = [Mesh.blank(p.grid) if isinstance(mesh, str) else mesh for p, mesh in zip(problems, laid, strict=True)]
     model = Model(problems, backend, density, accuracy, meshes, is_one_group=not is_tensor(density))
-    if load is not None and load.shape[1] != model.weights.shape[1]:
-        model.weights = like(np.ones(load.shape[:2]), density)
+    if load is not None:  # a sample with another number of cases than its problem's weighs them equally
+        cases = load.shape[1]
+        model.weights = like(
+            np.stack([m.weights if len(m.weights) == cases else np.ones(cases) for m in meshes]), density
+        )
     state = model.deform(model.physical(density, floor), load)
     stress, compliance, solves = responses.case_von_mises(state), responses.compliance(state), solves_of(state)
     is_ill_posed = np.array([isinstance(mesh, str) for mesh in laid])

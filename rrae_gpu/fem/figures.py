@@ -31,6 +31,14 @@ def attached(problem: Problem, density: np.ndarray) -> np.ndarray:
     return is_loaded[pieces]
 
 
+def fingerprint(density: np.ndarray) -> float:
+    """A mean with uneven weights, which changes when a design is edited, flipped or moved."""
+    total = density
+    for side in reversed(density.shape):
+        total = np.einsum("...i,i", total, 1 + np.sqrt(np.arange(side) / side)) / side
+    return float(total)
+
+
 def _largest_displacement(problem: Problem, part: np.ndarray, displacement: np.ndarray) -> float:
     """Over the nodes of the part and those under a load. Void and loose specks move freely."""
     squares = np.einsum("...i,...i->...", displacement, displacement)
@@ -63,7 +71,7 @@ def _describe(config: Config, analysis: Analysis, number: int) -> Outcome:
         notes.append(f"loose material: {figures.loose_material:.2%} of the solid is not joined to the part")
     if gap[tuple(element)] <= 0 < figures.max_stress:
         notes.append("qoi.exclusion_radius covers all loaded material, so nothing is excluded from the peak stress")
-    return Outcome(config, solve, figures, notes=tuple(notes))
+    return Outcome(config, solve, figures, fingerprint=fingerprint(density), notes=tuple(notes))
 
 
 def assess(configs: Sequence[Config], density: Array, backend: Backend, accuracy: Accuracy = EXACT) -> Result:

@@ -13,6 +13,7 @@ from rrae_gpu.errors import InputError
 from rrae_gpu.formats.containers import MOST_VALUES
 
 MOST_PIXELS = 64_000_000
+SHOWS_STRESS = "rrae_gpu_stress"  # marks our PNG files that do
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -26,8 +27,11 @@ def _refuse_large(path: Path, height: int, width: int, pages: int = 1) -> None:
 
 def _white(levels: np.ndarray) -> float:
     """The usual full scale that holds the values. A wide or floating type does not tell its own."""
-    scales = (1, 255, 65535, 2**31 - 1, 2**32 - 1)
-    return next((scale for scale in scales if levels.max() <= 1.1 * scale), 1)
+    brightest, scales = levels.max(), (1, 255, 4095, 65535, 2**31 - 1, 2**32 - 1)
+    white = next((scale for scale in scales if brightest <= 1.1 * scale), 1)
+    if levels.dtype != np.uint8 and white > 1 and brightest < white / 4:
+        raise InputError(f"The picture's values reach {brightest:g}, so its white is unclear. Scale them to 0..1.")
+    return white
 
 
 def read_with_pillow(path: Path) -> np.ndarray:
@@ -35,6 +39,8 @@ def read_with_pillow(path: Path) -> np.ndarray:
 
     with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
         _refuse_large(path, opened.height, opened.width)
+        if SHOWS_STRESS in opened.info:
+            raise InputError(f"{path} is a picture of stress, not a design.")
         if getattr(opened, "is_animated", False) and opened.format != "MPO":  # which only adds a camera's preview
             raise InputError(f"{path} is an animation. Save its frames as a TIFF stack, or as one file each.")
         picture = ImageOps.exif_transpose(opened)

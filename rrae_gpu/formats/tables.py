@@ -15,8 +15,9 @@ from rrae_gpu.formats.sheets import Row, Sheet, read_sheets, readings
 from rrae_gpu.schema import nearest
 
 UNIT = re.compile(
-    r"(?!n/?a$|nan|none|null|inf)[\[(]?(-|%|°?[^\W\d]{0,12}(\^?2)?([/ ][^\W\d]{1,3}(\^?2)?)?)[\])]?", re.I
+    r"(?!n/?a$|nan|none|null|inf)[\[(]?(-|%|‰|°?[^\W\d]{0,12}(\^?2)?([/ ][^\W\d]{1,3}(\^?2)?)?)[\])]?", re.I
 )
+FOOTER = re.compile(r"\W*end( of \w+)?\W*", re.I)
 SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?|st(d\.?|andard) ?dev.*", re.I)
 
 
@@ -76,13 +77,15 @@ class Table:
             raise InputError(
                 f"{sheet.path}, row {line}: expected a header above it with a name for each of its {width} columns."
             )
+        if width > 1 and rows and FOOTER.fullmatch(" ".join(rows[-1][1])):
+            rows = rows[:-1]
         for line, cells in rows:
             if len(cells) > width:
                 raise InputError(f"{sheet.path}, row {line} has {len(cells)} cells, and its header names {width}.")
             if SUMMARY.fullmatch(label := next(filter(None, cells))):
                 raise InputError(f"{sheet.path}, row {line}: '{label}' looks like a summary of other rows. Delete it.")
         rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-        if rows and all(map(UNIT.fullmatch, rows[0][1])):
+        if rows and not _has_numbers(rows[0]) and all(map(UNIT.fullmatch, rows[0][1])):
             units = [f" ({unit.strip('([])')})" if unit else "" for unit in rows.pop(0)[1]]
             headers = [header + unit for header, unit in zip(headers, units, strict=True)]
         if not rows:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats.containers import create_hdf5, matlab_name
+from rrae_gpu.formats.images import SHOWS_STRESS
 from rrae_gpu.formats.reading import CONFIG_NAME
 from rrae_gpu.problem.grid import Grid
 from rrae_gpu.schema import FORMAT_VERSION
@@ -71,6 +72,7 @@ def _write_png(path: Path, content: Content) -> None:
     name, stack = next(iter(content.stacks.items()))
     tiles = pictures.grey(stack) if name == "density" else pictures.coloured(stack)
     texts = {CONFIG_NAME: content.config} if content.config and len(stack) == 1 else {}
+    texts |= {} if name == "density" else {SHOWS_STRESS: name}
     path.write_bytes(pictures.png(pictures.contact_sheet(tiles), texts))
 
 
@@ -101,7 +103,9 @@ def write_mesh(path: Path, grid: Grid, density: np.ndarray, stress: np.ndarray, 
 def check_format(path: Path, count: int, dimensions: int = 2, is_design: bool = True) -> None:
     """Refuse, before any work, a file that cannot hold `count` samples with this many dimensions each."""
     suffix = path.suffix.lower()
-    if is_design:
+    if dimensions > 2:
+        known = [".npy", *WHOLE]
+    elif is_design:
         known = [*ARRAY_WRITERS, *MESHES, *DRAWINGS]
     elif dimensions == 2:
         known = [*ARRAY_WRITERS, *MESHES]

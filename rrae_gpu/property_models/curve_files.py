@@ -11,8 +11,9 @@ import numpy as np
 
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats.reading import PathLike
-from rrae_gpu.formats.sheets import readings
 from rrae_gpu.formats.tables import Table, column_name
+from rrae_gpu.property_models.specimen import Specimen
+from rrae_gpu.property_models.units import FORCES, LENGTHS, STRAINS, STRESSES, size_of, strain_scale, unit_of
 from rrae_gpu.schema import nearest
 
 WORDS = {
@@ -21,30 +22,12 @@ WORDS = {
     "load": r"load|force|kraft",
     "extension": r"extension|extensometer|elongation|displacement|travel|stroke|crosshead|weg",
 }
-# In mm, N and MPa, by the unit in lower case.
-STRAINS = {"%": 1e-2, "pct": 1e-2, "percent": 1e-2, "mm/m": 1e-3, "um/m": 1e-6, "ue": 1e-6, "microstrain": 1e-6}
-LENGTHS = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1e3, "in": 25.4}
-AREAS = {f"{name}2": size**2 for name, size in LENGTHS.items()}
-FORCES = {"n": 1.0, "kn": 1e3, "kgf": 9.80665, "lbf": 4.4482216, "lb": 4.4482216, "kip": 4448.2216}
-STRESSES = {"mpa": 1.0, "n/mm2": 1.0, "pa": 1e-6, "kpa": 1e-3, "gpa": 1e3, "psi": 6.894757e-3, "ksi": 6.894757}
-SPELLINGS = str.maketrans({"µ": "u", "μ": "u", "ε": "e", "²": "2", "^": "", " ": ""})
-
-
-def _unit(text: str, known: dict[str, float]) -> str | None:
-    """The last bracket or word of a header, or a cell that holds only a unit, if it is one of those `known`."""
-    last = re.search(r"([^\s_()[\]]+?|%)[)\]]?$", re.sub(r"\s*/\s+", " ", text.strip()).replace("%", " %"))
-    unit = last[1].lower().translate(SPELLINGS) if last else ""
-    return unit if unit in known else None
-
-
-def strain_scale(header: str) -> float:
-    return STRAINS.get(_unit(header, STRAINS) or "", 1.0)
 
 
 def _holds(header: str, quantity: str) -> bool:
     """Brackets are left out: "Tensile strain (Extension)" is a strain."""
     name = re.sub(r"\(.*|\[.*", "", header.lower())
-    if quantity == "strain" and _holds(header, "extension") and _unit(header, STRAINS):
+    if quantity == "strain" and _holds(header, "extension") and unit_of(header, STRAINS):
         return True  # an elongation in percent
     return bool(re.search(WORDS[quantity], name)) and not re.search(r"rate|speed|[\s_]at[\s_]", name)
 
@@ -104,23 +87,17 @@ class _Export:
     def _is_true(self, column: int) -> bool:
         return bool(re.match(r"true|log|wahre", self.table.names[column]))
 
-    def _specimen(self, label: str, units: dict[str, float]) -> float | None:
-        """A size in the block above the header, on a row such as `Area,10,mm^2`."""
-        for line, (name, *rest) in self.table.above:
-            own = re.sub(r"^(specimen|initial|original)_|_?[:=]$", "", column_name(name))
-            if rest and readings(rest[0]) and re.fullmatch(label, own):
-                unit = _unit(rest[1] if len(rest) > 1 else name, units)
-                return self.table.sheet.number(rest[0], line, "2") * units.get(unit or "", 1.0) or None
-        return None
-
     def _area(self) -> float:
-        width, thickness = self._specimen("width", LENGTHS), self._specimen("thickness", LENGTHS)
-        diameter = self._specimen("diameter", LENGTHS)
-        area = self.options.area or self._specimen(r"(cross_section(al)?_)?area|cross_section", AREAS)
-        area = area or (width * thickness if width and thickness else diameter and math.pi * diameter**2 / 4)
-        if not area:
-            raise InputError(f"{self.path} holds loads, and no area to turn them into stresses. Give --area.")
-        return area
+        if area := self.options.area or Specimen(self.table).area():
+            return area
+        raise InputError(f"{self.path} holds loads, and no clear area to turn them into stresses. Give --area.")
+
+    def _size_of(self, header: str, known: dict[str, float]) -> float:
+        if (size := size_of(header, known)) is None:
+            raise InputError(
+                f"In {self.path}, the unit of '{header}' is not known. The known ones: {', '.join(known)}."
+            )
+        return size
 
     def strain(self) -> np.ndarray:
         name = self.options.strain_column
@@ -129,14 +106,16 @@ class _Export:
         if at is None:
             raise InputError(f"{self.path} has no column of strain or extension. Name it with --strain-column.")
         header, values = self.table.headers[at], self.table.numbers(at)
-        unit, is_strain = _unit(header, LENGTHS), _holds(header, "strain") or _unit(header, STRAINS)
+        if "compress" in header.lower() and values.mean() > values[0]:  # machines count it positive
+            values = -values
+        unit, is_strain = unit_of(header, LENGTHS), _holds(header, "strain") or unit_of(header, STRAINS)
         if not unit and (is_strain or not (_holds(header, "extension") or self.options.gauge_length)):
             values = values * strain_scale(header)
             return np.expm1(values) if self._is_true(at) else values
         if self.options.gauge_length:
             return values / self.options.gauge_length
-        if length := self._specimen(r"(gau?ge_)?length", LENGTHS):
-            return values * LENGTHS.get(unit or "", 1.0) / length
+        if length := Specimen(self.table).gauge_length():
+            return values * self._size_of(header, LENGTHS) / length
         raise InputError(f"In {self.path}, '{header}' is a length. Give --gauge-length to turn it into a strain.")
 
     def stress(self, strain: np.ndarray) -> tuple[np.ndarray, str | None]:
@@ -150,16 +129,15 @@ class _Export:
             )
         if at is None:
             at = self._named(options.load_column) if options.load_column else self._column("load", "--load-column")
-        elif not _unit(self.table.headers[at], FORCES):
+        elif not unit_of(self.table.headers[at], FORCES):
             values = self.table.numbers(at)
-            return values / (1 + strain) if self._is_true(at) else values, _unit(self.table.headers[at], STRESSES)
+            return values / (1 + strain) if self._is_true(at) else values, unit_of(self.table.headers[at], STRESSES)
         if at is None:
             raise InputError(f"{self.path} has no column of stress or load. Give --stress-column or --load-column.")
         header, values = self.table.headers[at], self.table.numbers(at)
-        if unit := _unit(header, STRESSES):  # Zwick calls it a force even so
+        if unit := unit_of(header, STRESSES):  # Zwick calls it a force even so
             return values, unit
-        unit = _unit(header, FORCES)
-        return values * FORCES.get(unit or "", 1.0) / self._area(), "mpa" if unit else None
+        return values * self._size_of(header, FORCES) / self._area(), "mpa" if unit_of(header, FORCES) else None
 
 
 def read_with_unit(path: Path, options: CurveOptions) -> tuple[np.ndarray, np.ndarray, str | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ NARROWEST = 6  # steps in a stretch: a sixth of the range, as in test machines' 
 DOUBT = 3.0  # standard errors by which a stretch must be steeper to count as steeper
 SAME_SLOPE = 0.002  # and the share of the slope
 FROM_REST = 0.01  # of the top of the elastic range: a curve that starts below it has no preload
+LONGEST_TOE = 0.05  # in strain
+FRACTURED = 0.5  # of the largest stress
 
 
 @dataclass(frozen=True)
@@ -96,26 +99,36 @@ def _offset_stress(curve: Curve, linear: slice, modulus: float) -> float:
     return float(np.interp(0, beyond[pair], curve.stress[linear.start + pair]))
 
 
+def _loading(strain: np.ndarray, stress: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points up to the largest strain or the fracture, with the stress counted positive."""
+    end = int(abs(strain).argmax()) + 1
+    peak = int(abs(stress[:end]).argmax())
+    stress = stress[:end] * np.sign(stress[peak])
+    end = peak + int(np.append(stress[peak:] < FRACTURED * stress[peak], True).argmax())
+    return strain[:end], stress[:end]
+
+
 def reduce_curve(strain: np.ndarray, stress: np.ndarray) -> tuple[float, float]:
     """Young's modulus, and the 0.2% offset strength as a true stress.
 
     The modulus is the slope of the linear part, wherever that starts: a preload or a toe only moves the strain's
     origin, from which the offset is then measured. True stress is s (1 + e) and true strain ln(1 + e), so a
-    compression test needs its negative strains. Points after the largest strain, which unload, are ignored.
+    compression test needs its negative strains. Points after the largest strain or a fracture are ignored.
     """
     strain, stress = np.asarray(strain, float), np.asarray(stress, float)
     if strain.ndim != 1 or strain.shape != stress.shape or len(strain) < 3 or not np.isfinite([strain, stress]).all():
         raise InputError("a curve needs at least three points, each with a finite strain and stress")
-    if not np.ptp(strain) or abs(strain).max() >= 1:
+    if not np.ptp(strain) or np.ptp(strain) >= 1:
         raise InputError("the curve's strains must be fractions between -1 and 1, not percentages, and not all equal")
-    peak = int(abs(stress).argmax())
-    stress, direction = stress * np.sign(stress[peak]), np.sign(strain[peak] - strain[0])
-    loading = slice(int((direction * strain).argmax()) + 1)
-    nominal = Curve(direction * strain, stress)[loading]
-    true = Curve(direction * np.log1p(strain), stress * (1 + strain))[loading]
+    strain, stress = _loading(strain - strain[0], stress)
+    direction, peak = np.sign(strain.sum()), int(stress.argmax())
+    nominal, true = Curve(direction * strain, stress), Curve(direction * np.log1p(strain), stress * (1 + strain))
     top = stress[peak]
     for _ in range(3):  # the elastic range and the strength depend on each other
         linear = _linear_part(nominal[: peak + 1], top)
+        if linear.start > 2 and nominal.strain[linear.start] > LONGEST_TOE:
+            with suppress(InputError):  # a foam or lattice is steepest where it densifies, long after it yields
+                return reduce_curve(strain[: linear.start], stress[: linear.start])
         modulus = _modulus(nominal[linear], true[linear], linear.start == 0 and abs(stress[0]) <= FROM_REST * top)
         top = _offset_stress(true, linear, modulus)
     return modulus, top

@@ -13,9 +13,10 @@ from rrae_gpu.errors import InputError
 from rrae_gpu.formats.reading import READABLE, File, read_array
 from rrae_gpu.formats.sheets import SHEETS, read_sheets
 from rrae_gpu.formats.tables import Table, column_name
-from rrae_gpu.property_models.curve_files import STRESSES, CurveOptions, read_with_unit, strain_scale
+from rrae_gpu.property_models.curve_files import CurveOptions, read_with_unit
 from rrae_gpu.property_models.curves import reduce_curve
 from rrae_gpu.property_models.structures import TARGETS, Structures
+from rrae_gpu.property_models.units import STRESSES, strain_scale
 
 RESERVED = ("", "name", "id", "nodes", "curve", "strain", "stress", *TARGETS)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rrae_gpu.config import Config
-from rrae_gpu.config_files import RUN_CONFIG, SEAL, read_run_config, read_toml, sealed_toml
+from rrae_gpu.config_files import RUN_CONFIG, is_run_config, read_run_config, sealed_toml
 from rrae_gpu.errors import InputError, RraeError
 from rrae_gpu.formats.files import UNFINISHED, write_bytes, writing
 
@@ -44,11 +44,7 @@ class Folder:
 
     @property
     def is_run(self) -> bool:
-        path = self / RUN_CONFIG
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return file.readline(1000).startswith(SEAL.encode()) or "format_version" in read_toml(path)
+        return is_run_config(self / RUN_CONFIG)
 
     def contents(self) -> list[str]:
         """The names in it that a run would use."""

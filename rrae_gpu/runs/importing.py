@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,15 @@ from rrae_gpu.fem.figures import assess
 from rrae_gpu.fem.model import Accuracy
 from rrae_gpu.formats.files import atomic
 from rrae_gpu.formats.reading import READABLE, File, PathLike, read_parameters
-from rrae_gpu.inputs import Parameters, as_file, load_array, read_designs, read_parameter_table
+from rrae_gpu.inputs import (
+    Parameters,
+    as_file,
+    carried_configs,
+    load_array,
+    problem_differences,
+    read_designs,
+    read_parameter_table,
+)
 from rrae_gpu.outcomes import Optimization
 from rrae_gpu.overrides import Settings
 from rrae_gpu.problem.qoi import line_elements
@@ -133,6 +142,18 @@ def _refuse_turned(density: np.ndarray, configs: list[Config], backend: Backend)
         )
 
 
+def _refuse_other_problems(sources: list[Any], stacks: list[np.ndarray], configs: list[Config]) -> None:
+    """Our own files say what they were made for."""
+    remaining = iter(configs)
+    for source, stack in zip(sources, stacks, strict=True):
+        for carried, config in zip(carried_configs(source), list(islice(remaining, len(stack))), strict=False):
+            if keys := [key for key in problem_differences(carried, config) if not key.startswith("qoi.")]:
+                raise InputError(
+                    f"{source.path} was made for another problem: they differ in {', '.join(keys):.200}. Give the "
+                    "values that differ with --params. To analyse it under this problem, pass --as-is."
+                )
+
+
 def _analysed(density: np.ndarray, configs: list[Config], backend: Backend) -> list[Chunk]:
     count, size, chunks = len(density), max(1, CHUNK_ELEMENTS // math.prod(density.shape[1:])), []
     with progress_bar("Analysing", count) as advance:
@@ -177,7 +198,8 @@ def import_designs(
 
     `parameters` is a dict of columns or a CSV file, headed by config keys, with a row for each design, in
     order or matched by a `file` column. A seeded random `test_share` of the designs is held out. Designs
-    that are far stiffer when flipped or transposed are refused, unless they are meant `as_is`.
+    that are far stiffer when flipped or transposed, or made for another problem, are refused, unless they are
+    meant `as_is`.
     """
     from rrae_gpu.report.setup import draw_setup  # imports Matplotlib
 
@@ -192,6 +214,8 @@ def import_designs(
     stacks = [_read(source, config) for source in sources]
     columns, density = _columns(parameters, config, sources, stacks), np.concatenate(stacks)
     count, configs = len(density), config.varied(columns)
+    if not as_is:
+        _refuse_other_problems(sources, stacks, configs)
     tests = min(count - 1, round(test_share * count))
     ranges = {key: [column.min().item(), column.max().item()] for key, column in columns.items()}
     config = config.changed({"sweep": {"train": count - tests, "test": tests, "seed": seed, "vary": ranges}})

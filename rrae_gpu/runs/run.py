@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rrae_gpu.arrays import as_designs
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.config_files import CHANGEABLE
 from rrae_gpu.device import Array
 from rrae_gpu.errors import DamagedFileError, InputError
 from rrae_gpu.formats.reading import File, PathLike
-from rrae_gpu.inputs import Parameters, as_targets, configs_for, load_array, read_parameter_table
+from rrae_gpu.inputs import Parameters, as_targets, configs_for, read_designs, read_parameter_table
 from rrae_gpu.outcomes import Record
 from rrae_gpu.overrides import Settings
 from rrae_gpu.problem.qoi import line_elements, qoi_name, refuse_wide_exclusion
@@ -138,11 +137,13 @@ class Run(StoredRun):
         differ by more than `tolerance`; `source` says which it is. Without it, `response` is differentiable.
         """
         qoi, config = qoi_name(qoi), self._base(settings, qoi_name(qoi))
-        stack, single = as_designs(load_array(design, config.shape, "design"), config.shape)
-        configs, family = configs_for([config], len(stack), parameters, design, settings), self.family
+        held = {key: config.value(key) for key in settings or {} if key in config.sweep.vary}  # over the file's own
+        given, family = read_designs(config, design, parameters, held), self.family
         from rrae_gpu.surrogate.forward import geo2sol
 
-        return replace(geo2sol(family, stack, qoi, configs, check, _checked(tolerance)), single=single)
+        result = geo2sol(family, given.stack, qoi, given.configs, check, _checked(tolerance))
+        outcomes = tuple(outcome.noting(*notes) for outcome, notes in zip(result.outcomes, given.notes, strict=True))
+        return replace(result, outcomes=outcomes, single=given.single)
 
     def sol2geo(
         self,

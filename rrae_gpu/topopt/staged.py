@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,9 +20,7 @@ from rrae_gpu.topopt.updates import Bounds, Linearised, OptimalityCriteria, Upda
 class StagedBatch:
     """Minimises compliance at a volume. Only the `running` designs are in its stages."""
 
-    def __init__(
-        self, jobs: Sequence[Job], backend: Backend, update: Callable[[Array, np.ndarray], Update] = OptimalityCriteria
-    ) -> None:
+    def __init__(self, jobs: Sequence[Job], backend: Backend, update: type[Update] = OptimalityCriteria) -> None:
         self.jobs, self.backend = jobs, backend
         meshes = Meshes.of([job.problem.mesh for job in jobs])
         self.progress, self.iterations = np.full(len(jobs), Progress.RUNNING), np.zeros(len(jobs), int)

@@ -32,6 +32,9 @@ class Bounds:
 
 
 class Update(Protocol):
+    def __init__(self, design: Array, move: np.ndarray) -> None:
+        """With the first designs, and the first of `Bounds.move`."""
+
     def step(self, design: Array, objective: Linearised, constraint: Linearised, bounds: Bounds) -> Array:
         """The next designs, with a lower `objective` and a `constraint` of zero."""
 

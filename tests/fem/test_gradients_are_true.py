@@ -99,3 +99,29 @@ def test_a_gradient_flows_from_an_fe_loss_back_to_the_target(run, qoi):
     difference = (loss(target.detach() + step) - loss(target.detach() - step)) / 2
     assert difference != 0
     assert (gradient * step).sum().item() == pytest.approx(difference.item(), rel=1e-3)
+
+
+def test_a_failed_adjoint_gives_nan_and_spares_the_others():
+    density = (0.5 + 0.5 * random(2, 3, 4)).requires_grad_()
+    moved = rg.analyze(rg.mbb_beam((4, 3)), density).displacement
+    (gradient,) = torch.autograd.grad(moved, density, torch.tensor([1, torch.inf]).reshape(2, 1, 1, 1).expand_as(moved))
+    assert gradient[0].isfinite().all()
+    assert gradient[1].isnan().all()
+
+
+def test_a_loss_on_held_components_has_no_gradient(path):
+    density = (0.5 + 0.5 * random(3, 4)).requires_grad_()
+    moved = rg.analyze(rg.cantilever((4, 3)), density, **path).displacement
+    free, with_held = (
+        torch.autograd.grad(own, density, retain_graph=True)[0]
+        for own in (moved[0, 4, 1], moved[0, 4, 1] + 1e14 * moved[0, 0, 1])
+    )
+    torch.testing.assert_close(with_held, free)
+
+
+def test_a_load_with_cases_of_its_own_weighs_them_in_any_batch():
+    two_cases = rg.cantilever((6, 4), loads={"lift": {"x": 6, "y": 4, "case": "up"}})
+    load, solid = np.zeros((1, 2, 5, 7, 2)), np.ones((2, 4, 6))
+    load[0, :, 0, -1, 1] = 1
+    found = rg.analyze([rg.cantilever((6, 4)), two_cases], torch.tensor(solid), load=load).compliance
+    assert found[0].item() == pytest.approx(found[1].item())

@@ -210,3 +210,23 @@ def test_a_load_of_any_name_goes_to_matlab_and_back(cli):
     Path("a.toml").write_text(f'{text}[sweep.vary]\n"loads.{name}.magnitude" = [1, 3]', "utf-8")
     made = rg.save(rg.optimize("a.toml", settings={f"loads.{name}.magnitude": 3}), "a.mat")
     assert cli("check a.mat --config a.toml --json").result["compliance"] == pytest.approx(made.compliance)
+
+
+def test_a_first_value_is_never_a_unit_and_radians_are_converted(tmp_path):
+    (tmp_path / "a.csv").write_text("Angle (rad)\n2\n-1")
+    assert angles(tmp_path / "a.csv") == pytest.approx(np.degrees([2, -1]))
+
+
+def test_a_picture_with_an_unclear_white_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "twelve.tif", np.uint16(np.round(4095 * (1 - L))))
+    tifffile.imwrite(tmp_path / "unclear.tif", 1.2 * (1 - L))
+    np.testing.assert_allclose(read_array(rg.File(tmp_path / "twelve.tif")), L, atol=1e-3)
+    with pytest.raises(rg.InputError, match="white is unclear"):
+        read_array(rg.File(tmp_path / "unclear.tif"))
+
+
+def test_a_checks_file_keeps_the_design_and_its_picture_is_no_design(cli):
+    rg.export(rg.cantilever((6, 4)), L, "a.npz")
+    assert cli("check a.npz --out a.npz --overwrite").code == cli("check a.npz --out stress.png").code == 0
+    np.testing.assert_array_equal(np.load("a.npz")["density"], L)
+    assert "picture of stress" in cli("check stress.png").err

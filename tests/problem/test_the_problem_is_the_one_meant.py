@@ -65,6 +65,23 @@ def test_each_design_of_a_file_carries_its_own_problem(tmp_path, run):
     np.testing.assert_allclose(rg.check(None, swept.path / "designs.h5").compliance, swept.columns["compliance"])
 
 
+def test_figures_travel_only_with_their_own_design_and_problem(cli):
+    cli("sweep --problem cantilever --elements 8x4 --set sweep.train=3 --no-train --out run")
+    np.savez("edited.npz", **np.load(rg.export(None, "run/designs.h5", "a.npz").out), crisp=np.ones((23, 4, 8)))
+    assert cli("export run/designs.h5 --problem mbb --out b.npz").code == 0
+    assert cli("export edited.npz --variable crisp --out c.npz").code == 0
+    assert ["compliance" in np.load(name) for name in ("a.npz", "b.npz", "c.npz")] == [True, False, False]
+    assert "made for another problem" in cli("import a.npz --problem mbb --out other").err
+    with pytest.raises(rg.InputError, match=r"can be written as \.npy"):
+        rg.save(rg.check(None, "a.npz").pick(0), "moved.csv", "displacement")
+
+
+def test_a_users_own_files_may_have_a_runs_names(cli):
+    Path("config.toml").write_text('problem = "cantilever"')
+    rg.export(None, np.ones((4, 8)), "designs.h5")
+    assert "cantilever" in cli("check designs.h5 --config config.toml").out
+
+
 def test_a_carried_problem_reads_no_other_file(tmp_path):
     text = configs_to_json([rg.read_config({"regions": {"r": {"mask": ["#."]}}})]).replace('["#."]', '"secret.png"')
     np.savez(tmp_path / "a.npz", density=np.ones((80, 80)), rrae_gpu_config=np.array(text.encode()))

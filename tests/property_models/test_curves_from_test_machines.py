@@ -48,6 +48,26 @@ def test_the_drop_at_fracture_and_a_negative_first_strain_change_nothing():
     assert rg.reduce_curve(*broken) == pytest.approx(rg.reduce_curve(strain, stress), rel=1e-3)
 
 
+def test_an_untared_strain_and_a_removed_extensometer_change_nothing():
+    strain, stress = recorded()
+    assert rg.reduce_curve(np.where(strain < 0.015, strain, 0) + 0.1, stress) == pytest.approx(
+        rg.reduce_curve(strain, stress)
+    )
+
+
+@pytest.mark.parametrize("end", [0.6, 0.65, 0.8])
+def test_a_foam_yields_before_it_densifies(end):
+    strain = np.linspace(0, end, 4000)
+    stress = np.minimum(100 * strain, 2.97 + strain) + 1500 * np.maximum(strain - 0.55, 0) ** 2
+    assert rg.reduce_curve(-strain, -stress) == pytest.approx((100, 2.9), rel=0.02)
+
+
+def test_a_brittle_break_is_no_yield():
+    strain = np.linspace(0, 0.012, 100)
+    with pytest.raises(rg.InputError, match="never yields"):
+        rg.reduce_curve(np.r_[strain, 0.0121, 0.0122], np.r_[70e3 * strain, 5, 0])
+
+
 STRAIN, STRESS = recorded(points=150)
 
 
@@ -65,6 +85,22 @@ EXPORTS = {
     ),
     "sizes above": (f"{BLOCK}Time,Displacement,Force\n(s),(mm),(kN)\n" + rows(TIME, 50 * STRAIN, STRESS / 50), {}),
     "area above": ("Area,10,mm^2\n\nLoad,Strain 1\n(N),(mm/mm)\n" + rows(10 * STRESS, STRAIN, style="{:.9f}"), {}),
+    "inches and pounds": (
+        "Area,1,sq. in.\nLength,9,in\nGage length,2,inches\n\nExtension (in),Force (lbs)\n"
+        + rows(2 * STRAIN, STRESS * 25.4**2 / 4.4482216, style="{}")
+        + "\nEnd of test",
+        {},
+    ),
+    "sizes in columns": (
+        "Name,Thickness,Width,Gauge_Length\nUnit,mm,mm,mm\nA,2,10,50\n\nTime,Force,Stroke\nsec,N,mm\n"
+        + rows(TIME, 20 * STRESS, 50 * STRAIN),
+        {},
+    ),
+    "sizes with prefixes": (
+        "Specimen properties : Diameter,2,mm\nGauge length L0,50,mm\nExtension (mm),Load (N)\n"
+        + rows(50 * STRAIN, np.pi * STRESS),
+        {},
+    ),
     "sizes as options": (
         "Crosshead\tLoad\nmm\tN\n" + rows(25 * STRAIN, 8 * STRESS, style="{:.7f}", separator="\t"),
         {"area": 8, "gauge_length": 25},
@@ -108,6 +144,21 @@ def test_an_export_gives_its_curve(tmp_path, name):
 )
 def test_what_an_export_leaves_open_is_asked_for(tmp_path, name, cause):
     (tmp_path / "a.csv").write_text(EXPORTS[name][0], "utf-8")
+    with pytest.raises(rg.InputError, match=cause):
+        rg.read_curve(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Area,1,mm2\nStrain,Load (MN)", "unit of 'Load \\(MN\\)' is not known"),
+        ("Area,1,acres\nStrain,Load", "unit of the area"),
+        ("Diameter,10,mm\nWall thickness,1,mm\nStrain,Load", "no clear area"),
+        ("Width,10\nThickness,10\nDiameter,5\nStrain,Load", "no clear area"),
+    ],
+)
+def test_an_unclear_unit_or_shape_is_refused(tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(f"{text}\n{rows(STRAIN, STRESS)}")
     with pytest.raises(rg.InputError, match=cause):
         rg.read_curve(tmp_path / "a.csv")
 

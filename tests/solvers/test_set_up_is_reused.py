@@ -5,7 +5,9 @@ import pytest
 import torch
 
 import rrae_gpu as rg
+from rrae_gpu.fem import responses
 from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.model import Accuracy, Model
 from rrae_gpu.solvers import direct
 from rrae_gpu.solvers.assembly import assemble
 from rrae_gpu.solvers.backend import Backend
@@ -95,3 +97,26 @@ def test_a_series_starts_from_its_last_displacement():
 def test_the_direct_solve_reports_a_singular_system():
     singular = System(0 * MODULUS, SYSTEM.free, SYSTEM.elements)
     assert direct.solve_direct(singular, MESH.forces[None]).status.tolist() == [Status.FAILED]
+
+
+def test_the_direct_solve_checks_its_answer(monkeypatch):
+    factorise = direct.splu
+    monkeypatch.setattr(direct, "splu", lambda matrix, **options: factorise(1.0001 * matrix, **options))
+    assert direct.solve_direct(SYSTEM, MESH.forces[None]).status.tolist() == [Status.FAILED]
+
+
+def test_a_model_takes_new_designs_and_still_differentiates_old_ones():
+    problem, backend = rg.cantilever((30, 36)), Backend("cpu", "multigrid")
+    designs = [torch.tensor(np.concatenate([own, own]), requires_grad=True) for own in (MODULUS, MODULUS[:, ::-1])]
+    model = Model([problem] * 2, backend, designs[0], Accuracy(is_series=True))
+    losses = [responses.case_von_mises(model.deform(design)).sum() for design in designs]
+    for design, loss in zip(designs, losses, strict=True):
+        expected = torch.autograd.grad(rg.analyze(problem, design).von_mises.sum(), design)
+        torch.testing.assert_close(torch.autograd.grad(loss, design), expected, rtol=1e-6, atol=1e-8)
+
+
+def test_a_workspace_recovers_from_a_solve_that_broke_down():
+    method, loads = Multigrid(), MESH.forces[None]
+    state = method.prepare(SYSTEM, 1)
+    assert method.solve(state, np.nan * loads, None, 1e-8).status.tolist() == [Status.STALLED]
+    assert method.solve(state, loads, None, 1e-8).status.tolist() == [Status.CONVERGED]

@@ -13,6 +13,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rrae_gpu as rg
 from rrae_gpu.problem.qoi import QOIS, extract
+from rrae_gpu.surrogate import designing
+from rrae_gpu.surrogate.refinement import refine
 
 TEST = 26  # a test design
 # Of the surrogate alone. The checked answer cannot show them, since FE replaces any larger error.
@@ -89,6 +91,11 @@ def test_a_training_design_gets_the_surrogates_answer(run):
     assert run.geo2sol(run.designs["density"][10]).source == "surrogate"
 
 
+def test_a_design_from_another_problem_is_said_to_be(run, tmp_path):
+    made = rg.save(rg.optimize(run.config, settings={"loads.force.magnitude": 10}), tmp_path / "ten.npz")
+    assert "differ in loads.force.magnitude" in run.geo2sol(made.out).notes[-1]
+
+
 def test_a_cut_design_has_no_load_path(cli, run):
     design = run.designs["density"][TEST].copy()
     design[:, 15:17] = 0
@@ -106,6 +113,29 @@ def test_a_target_out_of_reach_gives_the_closest_design_and_the_range(cli, run):
     assert (low, high) == pytest.approx(run.designs["compliance"][[23, 0]], rel=1e-5)
     assert true_response(run, np.load("a.npy"), "compliance") == pytest.approx(low, rel=0.02)
     assert not run.sol2geo(0.05 * run.designs["von_mises"][TEST]).ok
+
+
+def test_the_tolerance_decides_whether_a_target_is_met(run):
+    target = run.designs["von_mises"][TEST]
+    mismatch = run.sol2geo(target, refine=False).mismatch
+    assert run.sol2geo(target, refine=False, tolerance=1.01 * mismatch).ok
+    assert run.sol2geo(target, refine=False, tolerance=0.99 * mismatch).faults == (rg.Fault.TARGET_MISSED,)
+
+
+def test_refinement_keeps_no_design_without_a_load_path(run):
+    """The target is that of a cut bar, so the best match of all would be cut too."""
+    bar, start = rg.cantilever((12, 2), loads={"force": {"y": [0, 2], "angle": 0}}), np.ones((1, 2, 12))
+    start[..., 5] = 0.07
+    found = refine(torch.tensor(start), torch.tensor([1e7]).double(), "compliance", [bar], run.backend)
+    assert found.min() < 0.07
+    assert rg.analyze(bar, found).ok
+
+
+def test_a_start_that_ten_steps_cannot_mend_is_optimized_in_full(run, monkeypatch):
+    monkeypatch.setattr(designing, "decode", lambda *_: 1 - run.designs["density"][[0]].astype(float))
+    found = run.design(0.3)
+    assert "steps were not enough" in found.notes[0]
+    assert found.compliance == pytest.approx(rg.optimize(run.config, 0.3).compliance)
 
 
 def test_a_scalar_target_stays_near_the_family(run):

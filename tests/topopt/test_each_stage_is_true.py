@@ -122,6 +122,16 @@ def test_an_optimization_whose_solves_stall_goes_on_directly(path, request, monk
     np.testing.assert_allclose(found.density, expected.density, atol=1e-5)
 
 
+def test_the_kernel_takes_over_again_after_a_breakdown(monkeypatch):
+    calls, solve = [], direct.solve_direct
+    monkeypatch.setattr(direct, "solve_direct", lambda *arguments: calls.append(1) or solve(*arguments))
+    batch = FusedBatch([Job(rg.mbb_beam((14, 9)), Optimizer())], CPU)
+    batch.workspace.displacements[0][...] = np.nan
+    for _ in range(4):
+        batch.advance(2)
+    assert (len(calls), batch.iterations.tolist()) == (1, [6])
+
+
 def test_an_optimization_whose_direct_solve_fails_too_is_not_ok(path, stalling, monkeypatch):
     monkeypatch.setattr(direct, "solve_direct", lambda _, loads: Solution(0 * loads, np.array([Status.FAILED])))
     found = rg.optimize(PART, **path)

@@ -10,6 +10,7 @@ import scipy.io
 import torch
 
 import rrae_gpu as rg
+from rrae_gpu.outcomes import Search
 from rrae_gpu.solvers import direct
 
 ILL_POSED = {"domain": {"elements": [12, 6]}, "supports": {"s": {"x": 0, "fix": "x"}}, "loads": {"f": {"x": 12}}}
@@ -19,9 +20,11 @@ ILL_POSED = {"domain": {"elements": [12, 6]}, "supports": {"s": {"x": 0, "fix": 
 def test_a_design_that_moves_at_its_limit_has_not_converged(solver):
     beam = rg.mbb_beam((24, 8))
     shaped = 1.0 * (rg.optimize(beam, 0.7).density > 0.5)  # so the projection starts at its steepest
-    found = rg.optimize(beam, 0.5, projection=True, move_limit=0.05, start=shaped, max_iterations=6, solver=solver)
+    options = {"projection": True, "move_limit": 0.05, "max_iterations": 6, "solver": solver}
+    volume = rg.optimize(beam, 0.7, start=shaped, **options).volume_fraction  # one that the start nearly has
+    found = rg.optimize(beam, volume, start=shaped, **options)
     assert found.histories[0][:, 1] == pytest.approx([0.05 / 8] * 6)
-    assert rg.Fault.NOT_CONVERGED in found.faults
+    assert found.faults == (rg.Fault.NOT_CONVERGED,)
 
 
 def test_a_grey_start_under_projection_reaches_the_optimum():
@@ -106,7 +109,7 @@ def test_results_do_not_change(tmp_path):
     for name in ("density", "ok", "compliance", "misspelt"):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(found, name, before)
-    found.density[:, 3] = 0
+    found.density[:] = found.density[::-1].copy()
     with pytest.raises(rg.InputError, match="was edited"):
         rg.save(found, tmp_path / "edited.npz")
 
@@ -150,3 +153,22 @@ def test_a_design_without_an_outline_is_kept(cli):
 
 def test_a_sweep_without_one_good_design_exits_with_3(cli):
     assert cli("sweep --no-train --elements 12x6 --set optimizer.max_iterations=1 --set sweep.train=3").code == 3
+
+
+def test_an_outline_must_stay_two_percent_under_a_stress_limit(tmp_path):
+    (outcome,) = rg.export(rg.cantilever((20, 10)), np.ones((10, 20)), tmp_path / "a.dxf").outcomes
+    for share, is_ok in ((1.01, False), (1.03, True)):
+        search = Search({"peak_stress": share * outcome.as_made.peak_stress}, (0, 1))
+        assert dataclasses.replace(outcome, search=search).ok == is_ok
+
+
+@pytest.mark.parametrize(("bridge", "is_ok"), [(0.049, False), (0.051, True)])
+def test_void_may_hold_up_to_half_of_the_energy(bridge, is_ok):
+    """In a bar under tension, an element of density 0.049 yields as much as 8,500 solid ones."""
+    bar = rg.cantilever((7501, 1), loads={"force": {"y": [0, 1], "angle": 0}}, material={"poisson_ratio": 0.0})
+    density = np.ones((1, 7501))
+    density[0, 50] = bridge
+    assert rg.analyze(bar, density).ok == is_ok
+    density[0, 50] = 0.0499
+    longer = rg.analyze(bar.replaced(domain={"elements": [9000, 1]}), np.pad(density, ((0, 0), (0, 1499)), "edge"))
+    assert longer.ok
