@@ -45,11 +45,15 @@ def _largest_displacement(problem: Problem, part: np.ndarray, displacement: np.n
     return float(np.sqrt((squares * (nodes_of(part) | problem.mesh.loaded)).max()))
 
 
-def _describe(config: Config, analysis: Analysis, number: int) -> Outcome:
+def _describe(config: Config, analysis: Analysis, number: int, gaps: dict[int, np.ndarray]) -> Outcome:
+    """`gaps` keeps the last problem's clearance, which the next sample often shares."""
     problem, solve = config.problem, analysis.solves[number]
     if solve.obstacle:
         return Outcome(config, solve)
-    density, stress, gap = analysis.density[number], analysis.case_von_mises[number], clearance(problem)
+    if id(problem) not in gaps:
+        gaps.clear()
+        gaps[id(problem)] = clearance(problem)
+    density, stress, gap = analysis.density[number], analysis.case_von_mises[number], gaps[id(problem)]
     counted = counted_stress(stress[None], gap > 0)[0]
     case, *element = np.unravel_index(counted.argmax(), counted.shape)
     is_attached, solid = attached(problem, density), density > 0.5
@@ -81,4 +85,6 @@ def assess(configs: Sequence[Config], density: Array, backend: Backend, accuracy
     displacement = analysis.displacement if analysis.displacement.shape[1] > 1 else analysis.displacement[:, 0]
     stacks = Stacks(analysis.density, analysis.von_mises, displacement).map(lambda array: like(array, density))
     on_host = analysis.map(to_host)
-    return Result(tuple(_describe(c, on_host, number) for number, c in enumerate(configs)), stacks, backend=backend)
+    gaps: dict[int, np.ndarray] = {}
+    outcomes = tuple(_describe(config, on_host, number, gaps) for number, config in enumerate(configs))
+    return Result(outcomes, stacks, backend=backend)

@@ -12,7 +12,7 @@ from rrae_gpu.solvers.multigrid.workspace import Workspace, plan
 from rrae_gpu.solvers.protocol import Solution, Status
 from rrae_gpu.solvers.system import System
 
-CPU_GROUP_ELEMENTS = 8_000  # small designs go together, which spreads the cost of the Python around them
+CPU_GROUP_ELEMENTS = 20_000  # small designs go together, which spreads the cost of the Python around them
 GROUPS_PER_THREAD = 4  # or more, so that the threads finish together
 LARGE_CHANGE = 0.2  # of a modulus: after it, old coarse operators cost more CG steps than new ones take to build
 
