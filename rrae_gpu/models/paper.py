@@ -61,7 +61,7 @@ class PaperRRAE(RRAE):
     def _precision(self, device: torch.device) -> torch.autocast:
         """bfloat16 for the CNN's training steps, where it pays."""
         is_training = self.training and torch.is_grad_enabled()
-        return torch.autocast(device.type, torch.bfloat16, enabled=is_training and _uses_bfloat16(device))
+        return torch.autocast(device.type, torch.bfloat16, is_training and _uses_bfloat16(device), cache_enabled=False)
 
     def embed(self, samples: Tensor) -> Tensor:
         if len(self.shape) == 1:
