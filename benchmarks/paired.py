@@ -72,7 +72,7 @@ def cases(device):
         "command: export": lambda: command("export design.npy --out a.npz"),
         "command: geo2sol": lambda: command("geo2sol ../run design.npy --out a.npy"),
         "command: sweep --no-train": lambda: command("sweep --no-train --out designs"),
-        "command: sweep": lambda: command("sweep --out whole"),
+        "command: sweep": lambda: command("sweep --recipe fast --out whole"),
         "command: train, paper recipe": lambda: command("train whole --recipe paper --set model.steps=100"),
     }
 

@@ -1,4 +1,4 @@
-"""The geometry RRAE of both recipes beside RRAEsTorch."""
+"""The geometry RRAE of the `fast` and `paper` recipes beside RRAEsTorch."""
 
 import multiprocessing
 
@@ -14,10 +14,10 @@ FEW, MANY = 20, 120  # the difference of two runs leaves out set-up
 def measure(device):
     import torch
 
-    from rrae_gpu.models.paper import STEPS
+    from rrae_gpu.models.fast import FastRRAE
+    from rrae_gpu.models.paper import STEPS, PaperRRAE
     from rrae_gpu.models.samples import Samples
     from rrae_gpu.models.training import Monitor
-    from rrae_gpu.surrogate.network import make_rrae
 
     volumes = np.linspace(0.1, 0.9, 100)
     designs = torch.tensor(rg.optimize(None, volumes, device=device).density, dtype=torch.float32, device=device)
@@ -25,8 +25,8 @@ def measure(device):
 
     def seconds(recipe, steps):
         def learn():
-            rrae = make_rrae(recipe, "geometry", (80, 80), 2, len(designs)).to(device)
-            rrae.learn("geometry", Samples.of(designs), parameters, steps, 0, Monitor())
+            rrae = FastRRAE((80, 80), 2, True, len(designs)) if recipe == "fast" else PaperRRAE((80, 80), 2, True)
+            rrae.to(device).learn("geometry", Samples.of(designs), parameters, steps, 0, Monitor())
 
         return warm(learn, 1, device)[1]
 

@@ -31,6 +31,7 @@ def optimize(
     filter_radius: Annotated[float | None, Option(help="In elements.")] = None,
     limits: o.Limits = None,
     start: Annotated[Path | None, Option(help="Start from the design in this file.")] = None,
+    params: o.Params = None,
     preview: Annotated[bool, Option("--preview", help="Draw the set-up into --out, without solving.")] = False,
     changes: o.Set = None,
     device: o.Device = "auto",
@@ -38,7 +39,7 @@ def optimize(
     as_json: o.Json = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Optimize one design, or find the lightest under a limit."""
+    """Optimize a design, or one for each row of a table, or find the lightest under a limit."""
     optimizer: dict[str, Any] = {"volume_fraction": volume, "filter": filter, "filter_radius": filter_radius}
     shorthands = {"problem": problem, "domain.elements": elements} | {f"optimizer.{k}": v for k, v in optimizer.items()}
     settings = o.settings(changes, shorthands)
@@ -49,7 +50,13 @@ def optimize(
         raise InputError("--max finds the volume by itself. Leave out --volume.")
     check_output(out, overwrite)
     result = rg.optimize(
-        config, limits=o.pairs(limits, "--max"), start=start, settings=settings, device=device, solver=solver
+        config,
+        limits=o.pairs(limits, "--max"),
+        start=start,
+        parameters=params,
+        settings=settings,
+        device=device,
+        solver=solver,
     )
     finish(rg.save(result, out, overwrite=overwrite, device=device, solver=solver), as_json)
 

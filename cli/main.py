@@ -56,7 +56,7 @@ def doctor(as_json: o.Json = False) -> None:
 
 for command in (
     runs.sweep, designs.optimize, designs.check, runs.train, queries.geo2sol, queries.sol2geo, queries.design,
-    queries.generate, runs.import_designs, designs.export, runs.properties, queries.explore, doctor,
+    queries.generate, queries.score, runs.import_designs, designs.export, runs.properties, queries.explore, doctor,
 ):  # fmt: skip
     app.command(command.__name__.removesuffix("_designs"))(command)
 

@@ -103,7 +103,7 @@ def finish(result: Any, as_json: bool) -> None:
 def finish_run(run: Any, as_json: bool) -> None:
     """Print a run, and exit with code 3 if none of its designs is ok."""
     if as_json:
-        print_json(run.records(), {"out": str(run.path), "problem": run.config.problem.title, **run.metrics})
+        print_json(run.records(), {"out": str(run.path), "problem": run.config.title, **run.metrics})
     else:
         _print_run(run, run.metrics)
     if not run.columns["ok"].any():
@@ -111,11 +111,11 @@ def finish_run(run: Any, as_json: bool) -> None:
 
 
 def _print_run(run: Any, metrics: dict[str, Any]) -> None:
-    from rrae_gpu.report.tables import error_table, figure
+    from rrae_gpu.report.tables import error_table, figure, start_table
 
     counts = metrics["designs"]
     backend = f", with {metrics['backend']}" if "backend" in metrics else ""
-    print(f"Problem: {run.config.problem.title}.")
+    print(f"Problem: {run.config.title}.")
     print(f"{counts['train']} training and {counts['test']} test designs{backend}")
     if metrics["seconds"]:
         print("Seconds: " + ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in metrics["seconds"].items()))
@@ -127,6 +127,7 @@ def _print_run(run: Any, metrics: dict[str, Any]) -> None:
         print_grid(error_table(metrics))
         mismatch = metrics["scores"]["sol2geo field refined"]["response"]["error"]
         print(f"The FE stress of the refined designs is within {figure(mismatch)} of the request.")
+        print_grid(start_table(metrics))
     print(f"\nReport: {run.path / 'report.html'}")
     if (run.path / "preview.png").exists():
         print(f"A design under its supports and loads: {run.path / 'preview.png'}")

@@ -9,7 +9,7 @@ import rrae_gpu as rg
 
 from . import options as o
 from .designs import check_output
-from .output import finish
+from .output import finish, print_grid, print_json
 
 
 def geo2sol(
@@ -74,6 +74,8 @@ def design(
     out: o.Out,
     volume: o.Volume = None,
     limits: o.Limits = None,
+    steps: Annotated[int | None, Option(help="At most this many OC steps. 0 is the network alone.")] = None,
+    config: Annotated[Path | None, Option(help="Design for this problem, with a run of random problems.")] = None,
     params: o.Params = None,
     changes: o.Set = None,
     device: o.Device = "auto",
@@ -84,7 +86,12 @@ def design(
     """Make a design for new parameters, or find the lightest under a limit."""
     check_output(out, overwrite)
     result = rg.load(run, device=device, solver=solver).design(
-        volume, limits=o.pairs(limits, "--max"), parameters=params, settings=o.pairs(changes)
+        volume,
+        limits=o.pairs(limits, "--max"),
+        steps=steps,
+        problem=config,
+        parameters=params,
+        settings=o.pairs(changes),
     )
     finish(rg.save(result, out, overwrite=overwrite, device=device, solver=solver), as_json)
 
@@ -107,6 +114,27 @@ def generate(
     check_output(out, overwrite, count)
     result = rg.load(run, device=device, solver=solver).generate(count, between=between, qoi=qoi, seed=seed or 0)
     finish(rg.save(result, out, overwrite=overwrite, device=device, solver=solver), as_json)
+
+
+def score(
+    designs: Annotated[Path, Argument(help="A design for each test problem, or several sets.", show_default=False)],
+    run: Annotated[Path, Option(help="The run whose test designs they are compared with.", show_default=False)],
+    seconds: Annotated[float | None, Option(help="What one design took to make. SIMP gets the same time.")] = None,
+    variable: o.Variable = None,
+    stack_axis: o.StackAxis = None,
+    order: o.Order = None,
+    device: o.Device = "auto",
+    solver: o.Solver = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Score anyone's designs: compliance error, failures, volume error and floating material."""
+    from rrae_gpu.report.tables import score_table
+
+    scores = rg.score(run, rg.File(designs, variable, stack_axis, order), seconds=seconds, device=device, solver=solver)
+    if as_json:
+        print_json([], scores)
+    else:
+        print_grid(score_table(scores))
 
 
 def explore(

@@ -11,7 +11,7 @@ from rrae_gpu.errors import InputError
 from . import options as o
 from .output import finish, finish_run, print_grid, print_json
 
-Recipe = Annotated[str | None, Option(help="fast or paper.")]
+Recipe = Annotated[str | None, Option(help="physics, fast or paper.")]
 
 
 def sweep(

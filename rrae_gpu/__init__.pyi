@@ -13,6 +13,7 @@ from .fem.analysis import Analysis as Analysis
 from .fem.analysis import analyze as analyze
 from .fem.checking import check as check
 from .formats.reading import File as File
+from .models.general import RRAE as RRAE
 from .problem.definition import Problem as Problem
 from .problem.definition import cantilever as cantilever
 from .problem.definition import mbb_beam as mbb_beam
@@ -25,6 +26,7 @@ from .results import Result as Result
 from .runs.functions import design as design
 from .runs.functions import generate as generate
 from .runs.functions import geo2sol as geo2sol
+from .runs.functions import score as score
 from .runs.functions import sol2geo as sol2geo
 from .runs.functions import train as train
 from .runs.importing import import_designs as import_designs

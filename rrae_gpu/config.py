@@ -61,11 +61,45 @@ def _rank(value: Any) -> int | str:
 Rank: TypeAlias = Annotated[Any, PlainValidator(_rank)]
 
 
+Count = Annotated[int, Field(ge=1, le=16)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Random(Table):
+    """The ranges of random problems. Lengths are shares of the domain's shorter side."""
+
+    supports: tuple[Count, Count] = (1, 3)
+    loads: tuple[Count, Count] = (1, 3)
+    longest_support: Share = 1.0
+    point_supports: Share = 0.5  # the share of supports that are single nodes
+    inner_loads: Share = 0.0  # the share of loads that may lie anywhere, and not only on the edge
+    least_distance: Share = 0.2  # from a load to any support
+
+
 class Sweep(Table):
     train: Annotated[int, Field(ge=1, le=MOST_DESIGNS)] = 100
     test: Annotated[int, Field(ge=0, le=MOST_DESIGNS)] = 20
     seed: Seed = 0  # of the Sobol points
     vary: dict[str, tuple[float, float]] = {VOLUME: (0.1, 0.9)}
+    problems: Annotated[Literal["fixed", "random"], AnyCase] = "fixed"
+    random: Random = Random()
+
+    @property
+    def is_random(self) -> bool:
+        return self.problems == "random"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _random_volumes(cls, values: Any) -> Any:
+        """Nearly solid designs tell little about their problems."""
+        is_random = isinstance(values, dict) and str(values.get("problems")).lower() == "random"
+        return {"vary": {VOLUME: (0.15, 0.5)}} | values if is_random else values
+
+    @model_validator(mode="after")
+    def _random_ranges_are_used(self) -> Self:
+        if self.random != Random() and not self.is_random:
+            raise ValueError('[sweep.random] has no effect without sweep.problems = "random"')
+        return self
 
     @field_validator("vary", mode="before")
     @classmethod
@@ -82,7 +116,7 @@ class Sweep(Table):
 
 
 class Model(Table):
-    recipe: Annotated[Literal["fast", "paper"], AnyCase] = "fast"
+    recipe: Annotated[Literal["physics", "fast", "paper"], AnyCase] = "physics"
     geometry_rank: Rank = 2
     line_rank: Rank = 1
     field_rank: Rank = 1
@@ -124,7 +158,10 @@ class Config(Table):
         """The paper's ranks suit one parameter. Several need more room."""
         sweep, model = values.get("sweep"), values.get("model", {})
         vary = sweep.get("vary") if isinstance(sweep, dict) else None
-        if isinstance(vary, dict) and isinstance(model, dict) and (count := len(dict(flatten(vary)))) > 1:
+        count = len(dict(flatten(vary))) if isinstance(vary, dict) else 1
+        if isinstance(sweep, dict) and str(sweep.get("problems")).lower() == "random":
+            count += 2
+        if isinstance(model, dict) and count > 1:
             ranks = dict.fromkeys(("geometry_rank", "line_rank", "field_rank"), min(MOST_RANK, 2 * count + 2))
             return values | {"model": ranks | model}
         return values
@@ -140,6 +177,12 @@ class Config(Table):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.problem.shape
+
+    @property
+    def title(self) -> str:
+        """Of the sweep's problems."""
+        grid = "x".join(map(str, self.problem.domain.elements))
+        return f"random supports and loads, {grid} elements" if self.sweep.is_random else self.problem.title
 
     def given(self) -> Tables:
         """The tables without the keys that took their defaults."""

@@ -83,6 +83,18 @@ def as_dtype(array: Array, dtype: str) -> Array:
     return array.to(getattr(module_of(array), dtype)) if is_tensor(array) else array.astype(dtype, copy=False)
 
 
+def cast(values: Array, model: Array) -> Array:
+    """`values` in the dtype of `model`, which is of the same library."""
+    return values.to(model.dtype) if is_tensor(values) else values.astype(model.dtype, copy=False)
+
+
+def padded_samples(stack: Array, width: int) -> Array:
+    """Each sample with a border of zeros."""
+    if is_tensor(stack):
+        return sys.modules["torch"].nn.functional.pad(stack, [width] * 2 * (stack.ndim - 1))
+    return module_of(stack).pad(stack, [(0, 0)] + [(width, width)] * (stack.ndim - 1))
+
+
 def unit_clipped(values: Array) -> Array:
     """Clamped to 0..1, with the gradient kept at exactly 0 and 1. torch's own clamp drops it there since 2.14."""
     clipped = values.clip(0, 1)

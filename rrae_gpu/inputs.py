@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.config_files import RUN_CONFIG, Source, configs_from_json, is_run_config, read_config, read_run_config
 from rrae_gpu.device import Array, to_host
 from rrae_gpu.errors import InputError
+from rrae_gpu.formats.containers import open_hdf5
 from rrae_gpu.formats.files import reading
 from rrae_gpu.formats.reading import DESIGN_NAMES, File, PathLike, read_array, read_config_text, read_parameters
 from rrae_gpu.formats.tables import Table, column_name
@@ -40,6 +41,18 @@ def load_array(values: Any, shape: tuple[int, ...] | None, name: str, usual: tup
     return read_array(file, shape, usual) if file else as_array(values, name)
 
 
+def with_stored_problems(configs: list[Config], path: Path, rows: Iterable[int]) -> list[Config]:
+    """The configs of a random sweep's designs, with the supports and loads that its designs.h5 holds."""
+    found = []
+    with reading(path), open_hdf5(path) as file:
+        supports, loads = file["supports"], file["load"]
+        for config, row in zip(configs, rows, strict=True):
+            found.append(
+                config.with_problem(config.problem.with_arrays(supports=supports[row] > 0, load=loads[row][None]))
+            )
+    return found
+
+
 def _run_configs(file: File) -> list[Config]:
     """Of the designs in a run's designs.h5, if that is what the file is."""
     path = Path(file.path)
@@ -47,7 +60,8 @@ def _run_configs(file: File) -> list[Config]:
         return []
     config = read_run_config(path.parent)
     columns = read_parameters(file, list(config.parameters()))
-    return config.varied(columns) if columns else [config] * (config.sweep.train + config.sweep.test)
+    configs = config.varied(columns) if columns else [config] * (config.sweep.train + config.sweep.test)
+    return with_stored_problems(configs, path, range(len(configs))) if config.sweep.is_random else configs
 
 
 def carried_configs(values: Any) -> list[Config]:

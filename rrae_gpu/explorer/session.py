@@ -59,7 +59,7 @@ class Session:
         self.choice: Record = {"device": run.backend.device, "solver": run.backend.solver}
         training = self.family.training
         self.known = training.subset(np.unique(np.linspace(0, len(training) - 1, MOST_POINTS).astype(int)))
-        self.codes = to_host(run.surrogate.codes("geometry", self.known.samples["geometry"]))
+        self.codes = to_host(run.surrogate.codes("geometry", self.known))
         self.plane = np.pad(self.codes, ((0, 0), (0, 1)))[:, :2]
 
     def overview(self) -> Record:
@@ -112,17 +112,18 @@ class Session:
         """The FE analysis of a design, rounded as the page will hold it."""
         found = check(config, density.astype(np.float32), **self.choice)
         stack, parameters = self.family.tensor(found.density[None]), self.family.parameters([config])
+        context = self.known.context_of([config])
         view = {
             "density": _encoded(found.density),
             "stress": _encoded(found.von_mises),
             "figures": found.records[0],
             "markers": _markers(config.problem),
             "parameters": dict(zip(self.run.surrogate.keys, parameters[0].tolist(), strict=True)),
-            "latent": np.append(to_host(self.run.surrogate.encode("geometry", stack))[0], 0)[:2].tolist(),
+            "latent": np.append(to_host(self.run.surrogate.encode("geometry", stack, context))[0], 0)[:2].tolist(),
             "query": query and query.records[0],
         }
         if compares:
-            predicted = to_host(self.run.surrogate.geo2sol(stack, "field", self.family.tensor(parameters)))
+            predicted = to_host(self.run.surrogate.geo2sol(stack, "field", context))
             view |= {
                 "surrogate": _encoded(predicted),
                 "surrogate_error": mismatch(predicted, found.von_mises[None]).item(),
@@ -139,9 +140,9 @@ class Session:
         weights = ((distances.min() + 1e-12) / (distances + 1e-12)) ** 3
         code, parameters = (weights @ values / weights.sum() for values in (self.codes, self.known.parameters))
         code[:2] = point[: len(code)]
-        density = to_host(self.run.surrogate.decode("geometry", self.family.tensor(code[None])))[0]
-        values = dict(zip(self.run.surrogate.keys, parameters.tolist(), strict=True))
-        return self._view(density, self._config(values), compares) | {"latent": point}
+        config = self._config(dict(zip(self.run.surrogate.keys, parameters.tolist(), strict=True)))
+        density = self.run.surrogate.decode("geometry", self.family.tensor(code[None]), self.known.context_of([config]))
+        return self._view(to_host(density)[0], config, compares) | {"latent": point}
 
     def from_drawing(self, parameters: Values, density: str, compares: bool) -> Record:
         return self._view(self._density(density), self._config(parameters), compares)

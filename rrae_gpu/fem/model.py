@@ -24,6 +24,7 @@ TOLERANCE = 1e-11
 class Accuracy:
     tolerance: float = TOLERANCE  # of the true residual, as a share of the load
     is_series: bool = False  # with torch, each solve starts from the last, on which its last digits then depend
+    least_modulus: float = 0.0  # raises void's, which makes broken designs quick to solve
     dtype: str = "float64"  # of all that is computed from the solver's displacements
 
 
@@ -64,7 +65,9 @@ class Model:
         materials = [problem.material for problem in problems]
         self.penalty = for_each_element([material.penalty for material in materials])
         self.is_cubic = all(material.penalty == 3 for material in materials)
-        self.void_modulus = for_each_element([material.void_modulus for material in materials])
+        self.void_modulus = for_each_element(
+            [max(material.void_modulus, accuracy.least_modulus) for material in materials]
+        )
         # The solvers take the solid's modulus, the element's size and the thickness as 1.
         self.stiffness = for_each_element([p.material.youngs_modulus * p.domain.thickness for p in problems])
         self.section = for_each_element([p.domain.element_size * p.domain.thickness for p in problems])

@@ -6,7 +6,7 @@ import numpy as np
 
 from rrae_gpu.device import Array, module_of, to_host
 from rrae_gpu.fem.model import Deformation
-from rrae_gpu.fem.stress import mutual_energy, von_mises
+from rrae_gpu.fem.stress import applied, mutual_energy, von_mises
 
 VOID_BELOW = 0.05  # of a design's largest density
 
@@ -43,6 +43,16 @@ def case_von_mises(state: Deformation) -> Array:
     return (state.modulus / state.model.section)[:, None] * von_mises(state.modes, state.model.stress_rows)
 
 
+def case_stress_parts(state: Deformation) -> Array:
+    """`(samples, cases, 3, *elements)` at the centres: mean stress, stretch and shear, whose length is von Mises'."""
+    return (state.modulus / state.model.section)[:, None, None] * applied(state.model.stress_rows.mean(1), state.modes)
+
+
+def case_strain_energy(state: Deformation) -> Array:
+    """`(samples, cases, *elements)`. Its sum is half of a case's compliance."""
+    return (state.modulus / (2 * state.model.stiffness))[:, None] * mutual_energy(state.modes, state.modes)
+
+
 def largest_over_cases(stress: Array) -> Array:
     return module_of(stress).amax(stress, 1) if stress.shape[1] > 1 else stress[:, 0]
 
@@ -52,8 +62,8 @@ def carried_by_void(state: Deformation) -> np.ndarray:
 
     This also catches hinges and lost supports, which a search for connected material would miss.
     """
-    density, modes, xp = state.density, state.modes, module_of(state.density)
+    density, xp = state.density, module_of(state.density)
     is_void = density <= (VOID_BELOW * xp.amax(density, _axes_from(1, density), keepdims=True)).clip(1e-3, None)
-    energy = state.modulus[:, None] * mutual_energy(modes, modes)
+    energy = case_strain_energy(state)
     elements, is_loaded = _axes_from(2, energy), state.forces.reshape(*energy.shape[:2], -1).any(2)
     return to_host(((energy * is_void[:, None]).sum(elements) > 0.5 * energy.sum(elements)) & is_loaded)

@@ -5,23 +5,23 @@ Each sample has its own rows of the element; see `Quad`.
 
 from __future__ import annotations
 
-from itertools import product
+import itertools
 
 from rrae_gpu.device import Array, module_of
 
 
-def _applied(rows: Array, vectors: Array) -> Array:
+def applied(rows: Array, vectors: Array) -> Array:
     """Each sample's matrix times the vectors `(samples, cases, components, *elements)`."""
     flat = vectors.reshape(*vectors.shape[:3], -1)
     # Not `@`: NumPy would hand that to BLAS, whose threads fight ours for the cores.
-    applied = module_of(vectors).einsum("sij,scje->scie", rows, flat)
-    return applied.reshape(*applied.shape[:3], *vectors.shape[3:])
+    product = module_of(vectors).einsum("sij,scje->scie", rows, flat)
+    return product.reshape(*product.shape[:3], *vectors.shape[3:])
 
 
 def strain_modes(displacement: Array, mode_rows: Array) -> Array:
     """From `(samples, cases, dim, *nodes)` to `(samples, cases, modes, *elements)`."""
-    corners = product((slice(None, -1), slice(1, None)), repeat=displacement.shape[2])
-    return _applied(mode_rows, module_of(displacement).concatenate([displacement[(..., *c)] for c in corners], axis=2))
+    corners = itertools.product((slice(None, -1), slice(1, None)), repeat=displacement.shape[2])
+    return applied(mode_rows, module_of(displacement).concatenate([displacement[(..., *c)] for c in corners], axis=2))
 
 
 def mutual_energy(left: Array, right: Array) -> Array:
@@ -33,5 +33,5 @@ def von_mises(modes: Array, stress_rows: Array) -> Array:
     """The mean over the Gauss points, for a unit modulus. The gradient at zero stress is zero."""
     xp, points, total = module_of(modes), stress_rows.shape[1], 0.0
     for point in range(points):
-        total = total + xp.sqrt((_applied(stress_rows[:, point], modes) ** 2).sum(2) + xp.finfo(modes.dtype).tiny)
+        total = total + xp.sqrt((applied(stress_rows[:, point], modes) ** 2).sum(2) + xp.finfo(modes.dtype).tiny)
     return total / points

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rrae_gpu.models.curve import Curve
 from rrae_gpu.models.layers import Interpolant, mlp
-from rrae_gpu.models.rrae import RRAE
+from rrae_gpu.models.rrae import PlainRRAE
 from rrae_gpu.models.samples import Samples
 from rrae_gpu.models.svd import pod, truncate
 from rrae_gpu.models.training import Plan, one_cycle
@@ -22,14 +22,14 @@ MOST_CURVE_RANK = 7  # with more room, plain POD coefficients reconstruct better
 MOST_ANCHORS = 1024  # training samples that the POD, the curve and the interpolant are made from
 
 
-class FastRRAE(RRAE):
+class FastRRAE(PlainRRAE):
     mean: Tensor
     modes: Tensor
     feature_unit: Tensor
 
     def __init__(self, shape: Sequence[int], rank: int, is_density: bool, anchors: int) -> None:
-        super().__init__(shape, rank, is_density, LATENT_SIZE)
-        size = math.prod(shape)
+        super().__init__(shape, rank, (0, 1) if is_density else (0, None), LATENT_SIZE)
+        self.is_density, size = is_density, math.prod(shape)
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("modes", torch.zeros(size, MODES))
         self.register_buffer("feature_unit", torch.ones(()))

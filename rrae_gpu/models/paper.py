@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import pairwise
 
 import torch
@@ -11,22 +10,11 @@ from torch import Tensor, nn
 
 from rrae_gpu.models.adabelief import AdaBelief
 from rrae_gpu.models.layers import mlp
-from rrae_gpu.models.rrae import RRAE
+from rrae_gpu.models.rrae import PlainRRAE
+from rrae_gpu.models.torch_state import reduced_precision
 from rrae_gpu.models.training import Plan
 
 LATENT_SIZE, STEPS, BATCH_SIZE = 500, 10_500, 20
-
-
-@cache
-def _cpu_has_bfloat16() -> bool:
-    from llvmlite.binding import get_host_cpu_features
-
-    return bool(get_host_cpu_features().get("avx512bf16"))
-
-
-def _uses_bfloat16(device: torch.device) -> bool:
-    """Not on a GPU, where a step this small is bound by launches, and the casts only add more."""
-    return device.type == "cpu" and _cpu_has_bfloat16()
 
 
 class _Upsample(nn.ConvTranspose2d):
@@ -38,11 +26,11 @@ class _Upsample(nn.ConvTranspose2d):
         return outputs.add_(self.bias.to(outputs.dtype)[:, None, None])
 
 
-class PaperRRAE(RRAE):
+class PaperRRAE(PlainRRAE):
     """On other grids than 80x80, the decoder draws the next multiple of 8 and crops it."""
 
     def __init__(self, shape: Sequence[int], rank: int, is_density: bool) -> None:
-        super().__init__(shape, rank, is_density, LATENT_SIZE)
+        super().__init__(shape, rank, (0, 1) if is_density else (0, None), LATENT_SIZE)
         if len(shape) == 1:
             self.encoder = mlp([shape[0], 64, LATENT_SIZE], nn.ReLU)
             self.decoder = mlp([LATENT_SIZE, *[64] * 6, shape[0]], nn.ReLU)
@@ -58,21 +46,16 @@ class PaperRRAE(RRAE):
         self.mix = nn.Linear(32, 1)  # the final 1x1 convolution
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def _precision(self, device: torch.device) -> torch.autocast:
-        """bfloat16 for the CNN's training steps, where it pays."""
-        is_training = self.training and torch.is_grad_enabled()
-        return torch.autocast(device.type, torch.bfloat16, is_training and _uses_bfloat16(device), cache_enabled=False)
-
     def embed(self, samples: Tensor) -> Tensor:
         if len(self.shape) == 1:
             return self.encoder(samples)
-        with self._precision(samples.device):
+        with reduced_precision(self):
             return self.encoder(self.down(samples[:, None]).permute(0, 2, 3, 1).flatten(1)).to(samples.dtype)
 
     def expand(self, latents: Tensor) -> Tensor:
         if len(self.shape) == 1:
             return self.decoder(latents)
-        with self._precision(latents.device):
+        with reduced_precision(self):
             coarse = self.decoder(latents).unflatten(1, self.coarse_shape).permute(0, 3, 1, 2)
             drawn = self.mix(self.up(coarse).permute(0, 2, 3, 1))
         return drawn[:, : self.shape[0], : self.shape[1], 0].to(latents.dtype)

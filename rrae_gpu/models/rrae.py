@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -12,29 +13,78 @@ from rrae_gpu.models.samples import Samples
 from rrae_gpu.models.svd import principal_axes, truncate
 from rrae_gpu.models.training import Monitor, Plan, fit
 
+Bounds: TypeAlias = tuple[float | None, float | None]  # of the decoded values
+
 
 def relative_error(found: Tensor, true: Tensor) -> Tensor:
     """|X - X~| / |X| over the whole batch: the paper's loss."""
     return (found - true).norm() / true.norm().clamp(min=1e-30)
 
 
-class RRAE(nn.Module):
-    """A recipe supplies the encoder, the decoder and the training plan. They see data divided by `unit`.
+class RankReduction(nn.Module):
+    """What every RRAE has. While training, each batch's latents are truncated by their own SVD. Afterwards one SVD
+    of all training latents fixes `basis`, so that a sample's code does not depend on its batch.
 
-    While training, each batch's latents are truncated by their own SVD. Afterwards one SVD of all training
-    latents fixes `basis`, so that a sample's code does not depend on its batch.
+    `conditions` are what a recipe is told about the samples besides their values, if anything.
     """
 
     basis: Tensor
     singular_values: Tensor
     unit: Tensor
 
-    def __init__(self, shape: Sequence[int], rank: int, is_density: bool, latent_size: int) -> None:
+    def __init__(self, shape: Sequence[int], rank: int, bounds: Bounds, latent_size: int) -> None:
         super().__init__()
-        self.shape, self.rank, self.is_density = tuple(shape), rank, is_density
+        self.shape, self.rank, self.bounds = tuple(shape), rank, bounds
         self.register_buffer("basis", torch.zeros(latent_size, rank))
         self.register_buffer("singular_values", torch.zeros(latent_size))
         self.register_buffer("unit", torch.ones(()))
+
+    def latents_of(self, samples: Tensor, conditions: Any) -> Tensor:
+        raise NotImplementedError
+
+    def samples_of(self, latents: Tensor, conditions: Any) -> Tensor:
+        raise NotImplementedError
+
+    def encode(self, samples: Tensor, conditions: Any = None) -> Tensor:
+        """`(count, *shape)` to codes `(count, rank)`."""
+        return self.latents_of(torch.as_tensor(samples).to(self.unit), conditions) @ self.basis
+
+    def decode(self, codes: Tensor, conditions: Any = None) -> Tensor:
+        """Codes `(count, rank)` to `(count, *shape)`."""
+        samples = self.samples_of(torch.as_tensor(codes).to(self.unit) @ self.basis.T, conditions)
+        return samples if self.bounds == (None, None) else samples.clamp(*self.bounds)
+
+    def forward(self, samples: Tensor, conditions: Any = None) -> Tensor:
+        return self.decode(self.encode(samples, conditions), conditions)
+
+    @torch.no_grad()
+    def fix_basis(self, latents: Iterable[Tensor]) -> None:
+        """From all training latents, batch by batch."""
+        gram = torch.zeros(len(self.basis), len(self.basis), dtype=torch.float64, device=self.basis.device)
+        for batch in latents:
+            gram += batch.double().T @ batch.double()
+        values, basis = principal_axes(gram, self.rank)
+        self.singular_values.copy_(values)
+        self.basis.copy_(basis)
+
+    def logger(self, name: str, shown: Tensor, conditions: Any, monitor: Monitor) -> Callable[[int, bool], None]:
+        """For `fit`: logs the singular values of the `shown` samples' latents, and pictures of some."""
+
+        @torch.no_grad()
+        def log(step: int, is_logged: bool) -> None:
+            if is_logged and monitor.is_watching:
+                latents = self.eval().latents_of(shown, conditions)
+                for number, value in enumerate(torch.linalg.svdvals(latents)[: min(8, self.rank + 2)].tolist()):
+                    monitor.scalar(f"{name}/singular value {number + 1}", value, step)
+                copies = self.samples_of(truncate(latents, self.rank), conditions)
+                monitor.pictures(f"{name}/reconstruction", shown[1::5].cpu().numpy(), copies[1::5].cpu().numpy(), step)
+                self.train()
+
+        return log
+
+
+class PlainRRAE(RankReduction):
+    """Without conditions. A recipe supplies the encoder, the decoder and the plan, which see data divided by `unit`."""
 
     def embed(self, samples: Tensor) -> Tensor:
         raise NotImplementedError
@@ -58,51 +108,26 @@ class RRAE(nn.Module):
     def finish(self, samples: Samples) -> None:
         """Set what is computed from the data once the basis is fixed."""
 
-    def encode(self, samples: Tensor) -> Tensor:
-        """`(count, *shape)` to codes `(count, rank)`."""
-        return self.embed(samples.to(self.unit.dtype) / self.unit) @ self.basis
+    def latents_of(self, samples: Tensor, conditions: None) -> Tensor:
+        return self.embed(samples / self.unit)
 
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.unit * self.expand(codes.to(self.unit.dtype) @ self.basis.T).clamp(
-            0, 1 if self.is_density else None
-        )
-
-    def forward(self, samples: Tensor) -> Tensor:
-        return self.decode(self.encode(samples))
-
-    @torch.no_grad()
-    def fix_basis(self, samples: Samples) -> None:
-        gram = torch.zeros(len(self.basis), len(self.basis), dtype=torch.float64, device=samples.device)
-        for batch in samples.batches():
-            latents = self.embed(samples.take(batch) / self.unit).double()
-            gram += latents.T @ latents
-        values, basis = principal_axes(gram, self.rank)
-        self.singular_values.copy_(values)
-        self.basis.copy_(basis)
+    def samples_of(self, latents: Tensor, conditions: None) -> Tensor:
+        return self.unit * self.expand(latents)
 
     def learn(
         self, name: str, samples: Samples, parameters: Tensor, steps: int | None, seed: int, monitor: Monitor
     ) -> None:
         """Train on `samples`. `parameters` holds the sweep's values for each, as `(count, keys)`."""
         with torch.no_grad():
-            if not self.is_density:
+            if self.bounds != (0, 1):
                 self.unit.copy_(samples.take(samples.spread(256)).double().square().mean().sqrt().clamp(min=1e-30))
             self.prepare(samples, parameters)
-        shown = samples.take(samples.spread(16)) / self.unit
 
         def loss_of(positions: np.ndarray, random: np.random.Generator) -> Tensor:
             return relative_error(*self.training_pair(samples, positions, random))
 
-        @torch.no_grad()
-        def log(step: int, is_logged: bool) -> None:
-            if is_logged:
-                latents = self.embed(shown)
-                for number, value in enumerate(torch.linalg.svdvals(latents)[: min(8, self.rank + 2)].tolist()):
-                    monitor.scalar(f"{name}/singular value {number + 1}", value, step)
-                copies = self.expand(truncate(latents, self.rank)[1::5])
-                monitor.pictures(f"{name}/reconstruction", shown[1::5].cpu().numpy(), copies.cpu().numpy(), step)
-
-        fit(name, self, loss_of, len(samples), self.plan(steps), seed, monitor, log)
-        self.fix_basis(samples)
+        log = self.logger(name, samples.take(samples.spread(16)), None, monitor)
+        fit(name, self.train(), loss_of, len(samples), self.plan(steps), seed, monitor, log)
         with torch.no_grad():
+            self.eval().fix_basis(self.latents_of(samples.take(batch), None) for batch in samples.batches())
             self.finish(samples)

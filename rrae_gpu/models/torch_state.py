@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -41,3 +42,18 @@ def map_with_one_thread_each(function: Callable[[T], R], items: Sequence[T], thr
         return map_on_cores(alone, items, threads)
     finally:
         torch.set_num_threads(usual)
+
+
+@cache
+def _cpu_has_bfloat16() -> bool:
+    from llvmlite.binding import get_host_cpu_features
+
+    return bool(get_host_cpu_features().get("avx512bf16"))
+
+
+def reduced_precision(module: torch.nn.Module) -> torch.autocast:
+    """bfloat16 for a training step on a CPU that has it. Other CPUs emulate it slowly, and launches bound a GPU."""
+    device, is_training = next(module.parameters()).device.type, module.training and torch.is_grad_enabled()
+    # No cache of cast weights: inside another autocast, even a disabled one, it would outlive the step.
+    is_enabled = is_training and device == "cpu" and _cpu_has_bfloat16()
+    return torch.autocast(device, torch.bfloat16, enabled=is_enabled, cache_enabled=False)

@@ -29,6 +29,8 @@ class Plan:
 class Monitor:
     """Where training reports to, and keeps its checkpoints. This one does neither."""
 
+    is_watching = False
+
     def scalar(self, tag: str, value: float, step: int) -> None:
         pass
 

@@ -38,6 +38,10 @@ class Problem(Description):
         kind = "given as arrays" if self.arrays else self.preset
         return f"{kind}, {'x'.join(map(str, self.domain.elements))} elements" + (f" ({names})" if names else "")
 
+    def __eq__(self, other: object) -> bool:
+        """pydantic's own would also compare the cached meshes."""
+        return isinstance(other, Problem) and all(getattr(self, n) == getattr(other, n) for n in Problem.model_fields)
+
     def replaced(self, **tables: Any) -> Problem:
         """A copy with other tables. pydantic's own copy would keep the old mesh."""
         own = {"problem" if name == "preset" else name: getattr(self, name) for name in self.model_fields_set}

@@ -44,12 +44,14 @@ log = logging.getLogger(__name__)
 
 def run_structures(run: Run) -> Structures:
     """A run's usable designs whose thresholded shape has a load path."""
+    if run.config.sweep.is_random:
+        raise InputError("Stiffness and strength are learned under one kind of load, and this run's loads are random.")
     rows, keys = np.flatnonzero(run.columns["ok"]), list(run.config.sweep.vary)
     stored = StoredField(run, "density")
     nodes: list[np.ndarray] = []
     found, size = [np.zeros((0, 2))], max(1, CHUNK_ELEMENTS // math.prod(run.config.shape))
     for at in (rows[start : start + size] for start in range(0, len(rows), size)):
-        problems = [config.problem for config in run.config.varied({key: run.columns[key][at] for key in keys})]
+        problems = [config.problem for config in run.configs(at)]
         density = stored[at]
         found.append(stiffness_and_strength(problems, density, run.backend))
         nodes += map(skeleton_nodes, problems, density)

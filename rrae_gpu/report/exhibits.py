@@ -32,7 +32,7 @@ class Exhibits:
         }
         self.headings = [f"{name} design {number}" for name, data in self.examples.items() for number in data.numbers]
         self.codes = {
-            split: {name: self.surrogate.codes(name, samples) for name, samples in data.samples.items()}
+            split: {name: self.surrogate.codes(name, data) for name in data.samples}
             for split, data in self.splits.items()
         }
 
@@ -62,7 +62,7 @@ class Exhibits:
         )
 
     def reconstruction(self, name: str, figure: int) -> Exhibit:
-        copies = self.shown(lambda data: self.surrogate.rrae(name)(data.take(name)))
+        copies = self.shown(lambda data: self.surrogate.rrae(name)(data.take(name), data.context()))
         return self.compare(
             name,
             f"The {name} RRAE at rank {self.surrogate.rrae(name).rank} (the paper's Figure {figure}).",
@@ -70,9 +70,7 @@ class Exhibits:
         )
 
     def forward(self, qoi: str, figure: int) -> Exhibit:
-        found = self.shown(
-            lambda data: self.surrogate.geo2sol(data.take("geometry"), qoi, data.tensor(data.parameters))
-        )
+        found = self.shown(lambda data: self.surrogate.geo2sol(data.take("geometry"), qoi, data.context()))
         return self.compare(
             qoi,
             f"The {qoi} from the geometry, before the FE check (the paper's Figure {figure}).",
@@ -80,13 +78,9 @@ class Exhibits:
         )
 
     def inverse(self, qoi: str, figure: int) -> Exhibit:
-        found = {
-            "decoded": self.shown(
-                lambda data: self.surrogate.sol2geo(data.take(qoi), qoi, data.tensor(data.parameters))
-            )
-        }
+        found = {"decoded": self.shown(lambda data: self.surrogate.sol2geo(data.take(qoi), qoi, data.context()))}
         if qoi == "field":
-            configs = self.family.training.configs(self.shown(lambda data: data.parameters))
+            configs = [config for data in self.examples.values() for config in data.context().configs]
             found["refined"] = sol2geo(self.family, self.true(qoi), qoi, configs, True, None).density
         return self.compare("geometry", f"The geometry from its {qoi} (the paper's Figure {figure}).", found)
 
@@ -94,15 +88,16 @@ class Exhibits:
         """The true output codes of a latent map, and its own."""
         data, codes = self.splits[split], self.codes[split]
         source, target = ("geometry", qoi) if direction == "direct" else (qoi, "geometry")
-        return codes[target], getattr(self.surrogate, direction)[qoi](
-            codes[source], self.surrogate.conditions(data.tensor(data.parameters))
-        )
+        return codes[target], getattr(self.surrogate, direction)[qoi](codes[source], data.context().condition_values)
 
     def scalars(self) -> Exhibit:
         figure, axes = plots.panels(list(SCALARS))
         for qoi, axis in zip(SCALARS, axes, strict=True):
             decoded = {
-                s: [to_host(self.surrogate.decode(qoi, c)) for c in self.mapped("direct", qoi, s)] for s in self.splits
+                split: [
+                    to_host(self.surrogate.decode(qoi, c, data.context())) for c in self.mapped("direct", qoi, split)
+                ]
+                for split, data in self.splits.items()
             }
             plots.parity(axis, {split: (true, found) for split, (true, found) in decoded.items()})
         plots.legend(axes[0])

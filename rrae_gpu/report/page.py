@@ -52,8 +52,9 @@ def render(
     if metrics and "scores" in metrics:
         text = (
             "Errors are |X − X̃| / |X| over the whole test set, unless marked R². Worst is the largest error of one "
-            "sample. Nearest returns the training design whose input is closest. POD interpolation knows each test "
-            "design's parameters."
+            "sample. Training is our error on training designs, and One step that of the same networks after one "
+            "step of training. Nearest and Kernel regression get our inputs and our refinement. POD interpolation "
+            "knows each test design's parameters."
         )
         sections = [
             Section("Scores", text, [error_table(metrics), check_table(metrics), start_table(metrics)]),

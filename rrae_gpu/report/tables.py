@@ -21,7 +21,14 @@ PAPER = {
     "sol2geo field": 0.0780,
 }
 PROPERTIES = ("stiffness", "strength")
-STARTS = {"surrogate": "design (surrogate)", "nearest": "Nearest training design", "cold": "Cold start"}
+STARTS = {"surrogate": "Ours", "nearest": "Nearest design", "kernel": "Kernel regression", "cold": "Grey"}
+RIVALS = {
+    "training": "Training",
+    "one_step": "One step",
+    "nearest": "Nearest",
+    "kernel": "Kernel",
+    "interpolation": "POD interp.",
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,12 @@ def is_papers_study(config: Config) -> bool:
 
 
 def figure(value: float | None, measure: str = "error") -> str:
-    return "" if value is None else f"R² {value:.4f}" if measure == "r2" else f"{100 * value:.2f}%"
+    """A line that runs through void is all but zero, and its relative error is then of no use as a number."""
+    if value is None:
+        return ""
+    if measure == "r2":
+        return f"R² {value:.4f}" if value > -10 else "R² < -10"
+    return f"{100 * value:.2f}%" if value < 100 else "> 10000%"
 
 
 def error_table(metrics: Record) -> Grid:
@@ -46,33 +58,37 @@ def error_table(metrics: Record) -> Grid:
     has_paper = counts["is_papers_study"]
     for task, scores in metrics["scores"].items():
         measure, ours = scores["measure"], scores["surrogate"]
-        baselines = [figure(scores[name][measure], measure) for name in ("nearest", "interpolation")]
+        others = [figure(scores.get(name, {}).get(measure), measure) for name in RIVALS]
         paper = [figure(PAPER.get(task), measure)] if has_paper else []
-        rows.append(
-            [task.replace("rrae", "RRAE"), figure(ours[measure], measure), figure(ours["worst"]), *paper, *baselines]
-        )
+        interval = " to ".join(figure(end, measure).removeprefix("R² ") for end in scores.get("interval", ()))
+        own = [figure(ours[measure], measure), interval, figure(ours["worst"])]
+        rows.append([task.replace("rrae", "RRAE"), *own, *paper, *others])
     ranks = ", ".join(f"{name} {rank}" for name, rank in metrics["ranks"].items())
     note = "max-stress sits at any point load, and doubles with each refinement of the mesh."
     if shared := counts["test_also_in_training"]:
-        note += f" {shared} of the {counts['test']} test designs are training designs too."
-    header = ["Task", "Ours", "Worst", *(["Paper"] if has_paper else []), "Nearest", "POD interp."]
+        note += f" {shared} of the {counts['test']} test designs are copies of training designs."
+    header = ["Task", "Ours", "95% interval", "Worst", *(["Paper"] if has_paper else []), *RIVALS.values()]
     return Grid(f"Test errors: {metrics['recipe']} recipe, ranks {ranks}", header, rows, note)
 
 
 def _fe_cells(figures: Record) -> list[str]:
-    compliance = [figure(figures["compliance_error"][name]) for name in ("median", "p90", "worst")]
-    shares = [f"{figures[name]:.0%}" for name in ("loose_share", "no_load_path_share")]
-    return [*compliance, f"{figures['volume_error']['worst']:.4f}", *shares]
+    errors = figures["compliance_error"]
+    compliance = [figure(errors.get("mean")), *(figure(errors[name]) or "no load path" for name in ("median", "p90"))]
+    volume = [figure(figures["volume_error"].get("mean_relative")), f"{figures['volume_error']['worst']:.4f}"]
+    shares = [figure(figures.get(f"{name}_share")) for name in ("failed", "floating", "no_load_path")]
+    return [*compliance, *volume, *shares]
 
 
-FE_HEADER = [
-    "Compliance error: median",
-    "90th pct",
-    "Worst",
-    "Worst volume error",
-    "With loose material",
-    "No load path",
-]
+FE_HEADER = ["Compliance: mean", "Median", "90th pct", "Volume: mean", "Worst", "Failed", "Floating", "No load path"]
+FE_NOTE = "A design fails if its compliance is over 100% above the converged one's. The mean leaves those out."
+
+
+def score_table(scores: Record) -> Grid:
+    labels = {"designs": "Designs", "best": f"Best of {scores['candidates']}"}
+    if simp := scores.get("simp"):
+        labels["simp"] = f"SIMP, {simp['steps']} steps in {1000 * simp['seconds']:.3g} ms"
+    rows = [[label, *_fe_cells(scores[name])] for name, label in labels.items() if name in scores]
+    return Grid(f"Errors on {scores['problems']} test problems", ["", *FE_HEADER], rows, FE_NOTE)
 
 
 def check_table(metrics: Record) -> Grid:
@@ -85,23 +101,29 @@ def check_table(metrics: Record) -> Grid:
     return Grid("FE check of the sol2geo designs", ["Task", "FE response against request", *FE_HEADER], rows, note)
 
 
-def start_table(metrics: Record) -> Grid:
+def _race_note(metrics: Record) -> str:
     design = metrics["design"]
-    rows = [
-        [STARTS[name], str(figures["most_steps"]), *_fe_cells(figures)] for name, figures in design["starts"].items()
-    ]
+    if "seconds_per_design" not in design:
+        return ""
     note = (
-        f"A design takes {1000 * design['seconds_per_design']:.1f} ms. SIMP from a cold start needs "
-        f"{design['cold_steps_at_equal_quality']:.0f} steps at the median and "
-        f"{1000 * design['cold_seconds_at_equal_quality']:.1f} ms for the same compliance. "
+        f"By the clock, the surrogate's start takes {1000 * design['seconds_per_design']:.1f} ms for a design. A grey "
+        f"start takes {1000 * design['cold_seconds_at_equal_quality']:.1f} ms to be as stiff or to converge, with "
+        f"{design['cold_steps_at_equal_quality']:.0f} steps at the median. "
     )
+    if design.get("grey_steps"):
+        return note + f"So `design` takes {design['grey_steps']} steps from grey."
+    note += "`design` takes the surrogate's start."
     if design["payback_queries"]:
-        note += f"The sweep and the training pay for themselves after {design['payback_queries']:,} queries."
-    elif "optimize" in metrics["seconds"]:
-        note += "So the surrogate never pays back in time alone."
-    else:
-        note += "The payback is unknown, because the designs were not timed in one unbroken sweep."
-    return Grid("Designs for new parameters", ["Start", "Most OC steps", *FE_HEADER], rows, note)
+        note += f" The sweep and the training pay for themselves after {design['payback_queries']:,} designs."
+    return note
+
+
+def start_table(metrics: Record) -> Grid:
+    starts = metrics["design"]["starts"]
+    rows = [[STARTS[name.split()[0]], str(own["most_steps"]), *_fe_cells(own)] for name, own in starts.items()]
+    return Grid(
+        "Designs for new parameters", ["Start", "OC steps", *FE_HEADER], rows, f"{FE_NOTE}\n{_race_note(metrics)}"
+    )
 
 
 def property_table(scores: list[Record]) -> Grid:

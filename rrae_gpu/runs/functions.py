@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from rrae_gpu.config_files import Source
 from rrae_gpu.device import Array
 from rrae_gpu.formats.reading import File, PathLike
 from rrae_gpu.inputs import Parameters
+from rrae_gpu.outcomes import Record
 from rrae_gpu.overrides import Settings
 from rrae_gpu.results import Result
 from rrae_gpu.runs.run import Run, load
@@ -69,6 +71,8 @@ def design(
     volume_fraction: float | Sequence[float] | Array | None = None,
     *,
     limits: Mapping[str, float] | None = None,
+    steps: int | None = None,
+    problem: Source = None,
     parameters: Parameters = None,
     settings: Settings | None = None,
     device: str = "auto",
@@ -77,7 +81,9 @@ def design(
 ) -> Result:
     """A design for new parameters, or the lightest under `limits`; see `Run.design`."""
     opened = load(run, device=device, solver=solver, memory=memory)
-    return opened.design(volume_fraction, limits=limits, parameters=parameters, settings=settings)
+    return opened.design(
+        volume_fraction, limits=limits, steps=steps, problem=problem, parameters=parameters, settings=settings
+    )
 
 
 def generate(
@@ -94,3 +100,16 @@ def generate(
     """New designs from the latent space; see `Run.generate`."""
     opened = load(run, device=device, solver=solver, memory=memory)
     return opened.generate(count, between=between, qoi=qoi, seed=seed)
+
+
+def score(
+    run: Run | PathLike,
+    designs: Array | PathLike | File,
+    *,
+    seconds: float | None = None,
+    device: str = "auto",
+    solver: str = "auto",
+    memory: int | str | None = None,
+) -> Record:
+    """Anyone's designs against a run's test designs; see `Run.score`."""
+    return load(run, device=device, solver=solver, memory=memory).score(designs, seconds=seconds)

@@ -44,12 +44,19 @@ def datasets(
         everything = np.arange(run.count)
         sources = {name: Samples(own, everything, device).map(lambda batch: batch) for name, own in sources.items()}
 
+    def configs_of(rows: np.ndarray) -> list[Config]:
+        """`config` may have another line than the run's."""
+        configs = run.configs(rows)
+        if config.problem.qoi == run.config.problem.qoi:
+            return configs
+        return [own.with_problem(own.problem.replaced(qoi=config.problem.qoi)) for own in configs]
+
     def part(is_test: bool) -> Dataset:
         rows = np.flatnonzero(run.columns["ok"] & (run.columns["is_test"] == is_test))
         density, stress = (Samples(sources[name], rows, device) for name in FIELDS)
-        return Dataset.of(config, density, stress, run.columns)
+        return Dataset.of(config, run.backend, density, stress, run.columns, configs_of)
 
-    return part(False), part(True)
+    return (part(False).preloaded(), part(True).preloaded()) if preloads else (part(False), part(True))
 
 
 @torch_defaults()
@@ -60,5 +67,6 @@ def load_family(run: StoredRun, training: Dataset | None = None) -> Family:
     surrogate = load_module(
         run.folder / SURROGATE, lambda stored: Surrogate(Architecture.parse(stored["architecture"]))
     )
+    grey_steps = run.sound_metrics().get("design", {}).get("grey_steps")
     training = training or datasets(run, run.config)[0]
-    return Family(surrogate.to(training.device).for_inference(), training, run.backend)
+    return Family(surrogate.to(training.device).for_inference(), training, run.backend, grey_steps)

@@ -8,18 +8,23 @@ import numpy as np
 
 from rrae_gpu.config import Config
 from rrae_gpu.errors import InputError
+from rrae_gpu.problem.random import random_problem
 from rrae_gpu.results import Result, Stacks
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.topopt.checked import impossible, obstacle, stream_designs
 from rrae_gpu.topopt.jobs import Batch
 
 Columns = dict[str, np.ndarray]
+DRAW = "draw"  # the column that numbers the problems of a random sweep
 
 
 def member_config(config: Config, parameters: Columns, position: int) -> Config | str:
     """One design's config, or the reason why it is impossible."""
     try:
-        member = config.changed({key: column[position] for key, column in parameters.items()})
+        member = config.changed({key: parameters[key][position] for key in config.sweep.vary})
+        if config.sweep.is_random:
+            seed = (config.sweep.seed, 0, int(parameters[DRAW][position]))
+            member = member.with_problem(random_problem(member.problem, config.sweep.random, seed))
     except InputError as error:
         return str(error)
     return obstacle(member) or member

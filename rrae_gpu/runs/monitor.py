@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 class FolderMonitor(Monitor):
     """Logs to a folder's TensorBoard, and keeps checkpoints there under a hash of the `settings` they belong to."""
 
+    is_watching = True
+
     def __init__(self, folder: Folder, settings: str) -> None:
         self.checkpoints, self.board = folder / "checkpoints", Board(folder / "tensorboard")
         self.prefix = hashlib.sha256(settings.encode()).hexdigest()[:12]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,19 +18,38 @@ from rrae_gpu.runs.records import read_json
 from rrae_gpu.runs.stored import StoredField, StoredRun
 
 GALLERY, MOST_NAMED = 24, 50
+SAME = 0.01  # two designs are copies if no element differs by more
+SKETCH, GROUP_ELEMENTS = 8, 2_000_000  # random projections that find a design's likely copy
 
 log = logging.getLogger(__name__)
 
 
+def _copies(run: StoredRun) -> int:
+    """Test designs that equal a training design, whatever their parameters."""
+    from scipy.spatial import KDTree
+
+    columns, stored = run.columns, StoredField(run, "density")
+    training, test = (np.flatnonzero(columns["ok"] & (columns["is_test"] == is_test)) for is_test in (False, True))
+    if not (len(training) and len(test)):
+        return 0
+    size = max(1, GROUP_ELEMENTS // math.prod(run.config.shape))
+    directions = np.random.default_rng(0).standard_normal((math.prod(run.config.shape), SKETCH), np.float32)
+
+    def sketches(rows: np.ndarray) -> np.ndarray:
+        groups = (stored[rows[start : start + size]] for start in range(0, len(rows), size))
+        return np.concatenate([np.einsum("se,ek->sk", group.reshape(len(group), -1), directions) for group in groups])
+
+    nearest = training[KDTree(sketches(training)).query(sketches(test))[1]]
+    return sum(bool(np.ptp(stored[np.array(pair)], axis=0).max() <= SAME) for pair in zip(test, nearest, strict=True))
+
+
 def design_counts(run: StoredRun) -> Record:
-    columns = run.columns
-    rows, is_test = np.stack([columns[key] for key in run.config.sweep.vary], axis=1).round(12), columns["is_test"]
-    training = set(map(tuple, rows[~is_test].tolist()))
+    columns, is_test = run.columns, run.columns["is_test"]
     failed = np.flatnonzero(~columns["ok"])
     return {
         "train": int((~is_test).sum()),
         "test": int(is_test.sum()),
-        "test_also_in_training": sum(tuple(row) in training for row in rows[is_test].tolist()),
+        "test_also_in_training": _copies(run),
         "iterations": int(columns["iterations"].sum()),
         "left_out": len(failed),
         "reasons": {str(at): columns["reason"][at].decode(errors="ignore") for at in failed[:MOST_NAMED]},

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rrae_gpu.config import VOLUME, Config
-from rrae_gpu.config_files import CHANGEABLE
+from rrae_gpu.config_files import CHANGEABLE, Source, read_config
 from rrae_gpu.device import Array
-from rrae_gpu.errors import DamagedFileError, InputError
+from rrae_gpu.errors import InputError
 from rrae_gpu.formats.reading import File, PathLike
-from rrae_gpu.inputs import Parameters, as_targets, configs_for, read_designs, read_parameter_table
+from rrae_gpu.inputs import Parameters, as_targets, carried_configs, configs_for, read_designs, read_parameter_table
 from rrae_gpu.outcomes import Record
 from rrae_gpu.overrides import Settings
 from rrae_gpu.problem.qoi import line_elements, qoi_name, refuse_wide_exclusion
@@ -31,9 +31,11 @@ from rrae_gpu.topopt.optimizing import as_volumes
 from rrae_gpu.topopt.selftest import optimizing_backend
 
 if TYPE_CHECKING:
+    from rrae_gpu.runs.torch_dataset import Designs
     from rrae_gpu.surrogate.family import Family
     from rrae_gpu.surrogate.network import Surrogate
 
+MOST_STEPS = 10_000
 MOST_GENERATED_ELEMENTS = 250_000_000
 
 
@@ -62,18 +64,11 @@ class Run(StoredRun):
         """The RRAEs and latent maps, as a torch module."""
         return self.family.surrogate
 
-    def _sound_metrics(self) -> Record:
-        """Damaged metrics count as missing, since they can be computed again."""
-        try:
-            return self.metrics
-        except DamagedFileError:
-            return {}
-
     def complete(self, facts: Record, trains: bool, fields: dict[str, Array] | None = None) -> None:
         """Do what is still missing after the designs. The caller holds the folder's lock."""
         from rrae_gpu.runs.reporting import design_counts, write_report
 
-        if not self._sound_metrics():
+        if not self.sound_metrics():
             metrics = {"designs": design_counts(self), "seconds": {}} | facts
             if not trains:
                 write_report(self, metrics)
@@ -104,7 +99,7 @@ class Run(StoredRun):
         line_elements(config.problem)
         with self.folder.locked():
             self.refuse_if_replaced(with_config=True)
-            if self.has_models and not overwrite and (changed or "recipe" in self._sound_metrics()):
+            if self.has_models and not overwrite and (changed or "recipe" in self.sound_metrics()):
                 raise InputError(f"{self.path} already has trained models. Pass --overwrite to replace them.")
             self.complete({}, trains=False)
             self.family = train_and_score(self, config, None, reuses=self.has_models and not overwrite)
@@ -121,6 +116,18 @@ class Run(StoredRun):
             refuse_wide_exclusion(config.problem)
         return config
 
+    def _bases(self, source: Array | PathLike | File, settings: Settings | None, qoi: str) -> list[Config]:
+        """One config for all samples of a query, or for random problems each sample's own."""
+        if not self.config.sweep.is_random:
+            return [self._base(settings, qoi)]
+        configs = [config.changed(settings) for config in carried_configs(source)]
+        if not configs or configs[0].shape != self.config.shape:
+            raise InputError(
+                "A run of random problems has none of its own. Give a .npz, .h5 or .mat file on its grid that carries "
+                "the problem, as `optimize`, `design` and `check` write them."
+            )
+        return [config.with_problem(config.problem.replaced(qoi=self.config.problem.qoi)) for config in configs]
+
     def geo2sol(
         self,
         design: Array | PathLike | File,
@@ -136,9 +143,10 @@ class Run(StoredRun):
         With `check`, every sample also gets an FE solve, whose answer replaces the surrogate's where they
         differ by more than `tolerance`; `source` says which it is. Without it, `response` is differentiable.
         """
-        qoi, config = qoi_name(qoi), self._base(settings, qoi_name(qoi))
+        qoi, bases = qoi_name(qoi), self._bases(design, settings, qoi_name(qoi))
+        config = bases[0]
         held = {key: config.value(key) for key in settings or {} if key in config.sweep.vary}  # over the file's own
-        given, family = read_designs(config, design, parameters, held), self.family
+        given, family = read_designs(bases, design, parameters, held), self.family
         from rrae_gpu.surrogate.forward import geo2sol
 
         result = geo2sol(family, given.stack, qoi, given.configs, check, _checked(tolerance))
@@ -159,9 +167,9 @@ class Run(StoredRun):
 
         `ok` is false where `mismatch` is above `tolerance`. Without `refine`, `density` is differentiable.
         """
-        qoi, config = qoi_name(qoi), self._base(settings, qoi_name(qoi))
-        stack, single = as_targets(target, qoi, config)
-        configs, family = configs_for([config], len(stack), parameters, target, settings), self.family
+        qoi, bases = qoi_name(qoi), self._bases(target, settings, qoi_name(qoi))
+        stack, single = as_targets(target, qoi, bases[0])
+        configs, family = configs_for(bases, len(stack), parameters, target, settings), self.family
         from rrae_gpu.surrogate.inverse import sol2geo
 
         return replace(sol2geo(family, stack, qoi, configs, refine, _checked(tolerance)), single=single)
@@ -171,11 +179,29 @@ class Run(StoredRun):
         volume_fraction: float | Sequence[float] | Array | None = None,
         *,
         limits: Mapping[str, float] | None = None,
+        steps: int | None = None,
+        problem: Source = None,
         parameters: Parameters = None,
         settings: Settings | None = None,
     ) -> Result:
-        """A near-optimal design for parameters that were never run, or the lightest one under `limits`."""
-        config, family = self._base(settings), self.family
+        """A near-optimal design for parameters that were never run, or the lightest one under `limits`.
+
+        `steps` fixes the number of OC steps after decoding, and 0 is the network alone. A run of random problems
+        designs for any `problem`, on any grid.
+        """
+        if steps is not None and not (isinstance(steps, int | np.integer) and 0 <= steps <= MOST_STEPS):
+            raise InputError(f"steps is a whole number from 0 to {MOST_STEPS:,}, not {steps!r:.60}.")
+        family = self.family
+        if family.takes_any_problem:
+            config = read_config(self if problem is None else problem, settings)
+            family = replace(family, grey_steps=None)  # that timing says nothing about another problem
+        elif problem is None:
+            config = self._base(settings)
+        else:
+            raise InputError(
+                'Only a run with sweep.problems = "random" and the physics recipe designs for another problem, and '
+                "only if it varies nothing but the optimizer's settings."
+            )
         from rrae_gpu.surrogate.designing import design
 
         columns = read_parameter_table(parameters, config)[0]
@@ -184,11 +210,29 @@ class Run(StoredRun):
             columns[VOLUME] = volumes.ravel()
         configs = configs_for([config], max([1, *map(len, columns.values())]), columns, None, settings)
         if not limits:
-            return replace(design(family, configs), single=parameters is None and volumes.ndim == 0)
+            return replace(design(family, configs, steps), single=parameters is None and volumes.ndim == 0)
         if volume_fraction is not None or len(configs) > 1:
             raise InputError("A limit finds the volume of one design by itself. Leave out the volume.")
         base, trained = configs[0], self.config.sweep.vary.get(VOLUME, (0, 1))
-        return lightest(lambda scan: design(family, base.varied({VOLUME: scan})), base, limits, self.backend, trained)
+        return lightest(
+            lambda scan: design(family, base.varied({VOLUME: scan}), steps), base, limits, self.backend, trained
+        )
+
+    def dataset(self, split: str = "train") -> Designs:
+        """A torch `Dataset` of the `train`, `test` or `all` designs, with their stress and their problems' fields."""
+        from rrae_gpu.runs.torch_dataset import Designs
+
+        self.refuse_if_replaced()
+        return Designs(self, split)
+
+    def score(self, designs: Array | PathLike | File, *, seconds: float | None = None) -> Record:
+        """Anyone's designs against the test designs: one for each, in the order of `dataset("test")`, or several sets.
+
+        With the `seconds` that one design took to make, SIMP gets the same time.
+        """
+        from rrae_gpu.runs.judging import score
+
+        return score(self, designs, seconds)
 
     def generate(
         self, count: int, *, between: tuple[int, int] | None = None, qoi: str | None = None, seed: int = 0

@@ -7,6 +7,7 @@ import numpy as np
 from rrae_gpu.config import Config
 from rrae_gpu.errors import InputError
 from rrae_gpu.overrides import split_key
+from rrae_gpu.runs.members import DRAW
 
 VARIABLE_TABLES = ("optimizer", "loads", "supports", "regions", "cases", "material", "domain")
 
@@ -18,6 +19,11 @@ def check_variable(config: Config, key: str) -> None:
         raise InputError(
             f"'{key}' cannot be varied. Vary a number of the problem or the optimizer, other than the grid's size."
         )
+
+
+def is_even(config: Config) -> bool:
+    """Otherwise the designs are the first points of a sequence, which a larger sweep continues."""
+    return len(config.sweep.vary) == 1 and not config.sweep.is_random
 
 
 def _evenly(train: int, test: int) -> np.ndarray:
@@ -34,7 +40,9 @@ def sample(config: Config) -> dict[str, np.ndarray]:
     sweep = config.sweep
     for key in sweep.vary:
         check_variable(config, key)
-    if len(sweep.vary) == 1:
+        if sweep.is_random and key.startswith(("loads.", "supports.", "cases.")):
+            raise InputError(f"'{key}' cannot be varied, since random problems draw their own supports and loads.")
+    if is_even(config):
         shares = _evenly(sweep.train, sweep.test)
     else:
         from scipy.stats import qmc
@@ -44,4 +52,9 @@ def sample(config: Config) -> dict[str, np.ndarray]:
     columns = {
         key: low * (1 - s) + high * s for s, (key, (low, high)) in zip(shares.T, sweep.vary.items(), strict=True)
     }
-    return {key: column.round() if type(config.value(key)) is int else column for key, column in columns.items()}
+    if sweep.is_random:
+        columns[DRAW] = np.arange(len(shares))
+    return {
+        key: column.round() if key in sweep.vary and type(config.value(key)) is int else column
+        for key, column in columns.items()
+    }

@@ -41,6 +41,12 @@ MOST_COMPRESSION = 2000
 log = logging.getLogger(__name__)
 
 
+def problem_shapes(shape: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+    """Of the fields that a random sweep adds for each design."""
+    vectors = (*(side + 1 for side in shape), len(shape))
+    return {"supports": vectors, "load": vectors, "strain_energy": shape, "solid_strain_energy": shape}
+
+
 def as_chunk(indices: Iterable[int], result: Result) -> Chunk:
     chunk = {name: to_host(getattr(result.stacks, name)).astype(np.float32) for name in FIELDS}
     for name, kind in FIGURES.items():
@@ -54,8 +60,9 @@ def join(chunks: list[Chunk]) -> Chunk:
 
 
 def _create(file: Any, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
-    """With a checksum on each design, so that damage is noticed."""
-    return file.create_dataset(name, shape, dtype, chunks=(1, *shape[1:]) if shape[1:] else shape, fletcher32=True)
+    """With a checksum on each design, so that damage is noticed. Nodal fields are nearly all zero."""
+    chunks, compression = (1, *shape[1:]) if shape[1:] else shape, "gzip" if name in ("supports", "load") else None
+    return file.create_dataset(name, shape, dtype, chunks=chunks, fletcher32=True, compression=compression)
 
 
 @contextmanager
@@ -67,8 +74,9 @@ def open_designs(path: Path, shape: tuple[int, ...], count: int | None = None) -
             check_version(file.attrs["format_version"], path)
             datasets = own_datasets(file)
             count = count or len(datasets["index"])
+            shapes = dict.fromkeys(FIELDS, shape) | problem_shapes(shape)
             for name in {*FIELDS, *FIGURES, *datasets}:
-                dataset, expected = datasets[name], (count, *shape) if name in FIELDS else (count,)
+                dataset, expected = datasets[name], (count, *shapes.get(name, ()))
                 if dataset.shape != expected or dataset.id.get_storage_size() < dataset.nbytes // MOST_COMPRESSION:
                     raise InputError(f"{path} does not match its run: '{name}' should hold values of shape {expected}.")
         yield datasets
@@ -76,7 +84,7 @@ def open_designs(path: Path, shape: tuple[int, ...], count: int | None = None) -
 
 def read_designs(path: Path, shape: tuple[int, ...], count: int | None = None, with_fields: bool = True) -> Chunk:
     with open_designs(path, shape, count) as datasets, reading(path):
-        return {name: dataset[()] for name, dataset in datasets.items() if with_fields or name not in FIELDS}
+        return {name: dataset[()] for name, dataset in datasets.items() if with_fields or dataset.ndim == 1}
 
 
 def read_rows(path: Path, name: str, rows: np.ndarray) -> np.ndarray:
@@ -96,6 +104,8 @@ def write_designs(path: Path, chunks: Iterable[Chunk], shape: tuple[int, ...], c
         file.attrs["format_version"] = FORMAT_VERSION
         fields = {name: _create(file, name, (count, *shape), np.float32) for name in FIELDS}
         for chunk in chunks:
+            for name in (name for name in problem_shapes(shape) if name in chunk and name not in fields):
+                fields[name] = _create(file, name, (count, *chunk[name].shape[1:]), np.float32)
             is_written[chunk["index"]] = True
             for name, values in figures.items():
                 values[chunk["index"]] = chunk[name]

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rrae_gpu.errors import InputError
+from rrae_gpu.config import Config
+from rrae_gpu.errors import DamagedFileError, InputError
 from rrae_gpu.formats.reading import PathLike
+from rrae_gpu.inputs import with_stored_problems
 from rrae_gpu.outcomes import Record
 from rrae_gpu.runs.folder import DESIGNS, METRICS, SURROGATE, Folder
 from rrae_gpu.runs.records import read_json
@@ -54,9 +56,22 @@ class StoredRun:
         path = self.folder / METRICS
         return read_json(path, "designs", "seconds") if path.exists() else {}
 
+    def sound_metrics(self) -> Record:
+        """Damaged metrics count as missing, since they can be computed again."""
+        try:
+            return self.metrics
+        except DamagedFileError:
+            return {}
+
     @property
     def has_models(self) -> bool:
         return (self.folder / SURROGATE).exists()
+
+    def configs(self, rows: np.ndarray) -> list[Config]:
+        """Of the designs with these numbers, which must be possible."""
+        configs = self.config.varied({key: self.columns[key][rows] for key in self.config.sweep.vary})
+        self.refuse_if_replaced()
+        return with_stored_problems(configs, self.folder / DESIGNS, rows) if self.config.sweep.is_random else configs
 
     def records(self) -> list[Record]:
         """Each design's figures and parameters."""

@@ -17,6 +17,7 @@ from rrae_gpu.config_files import CHANGEABLE, Source, read_config
 from rrae_gpu.device import Array, to_host
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats import pictures
+from rrae_gpu.formats.files import write_bytes
 from rrae_gpu.memory import free_memory, release_memory
 from rrae_gpu.outcomes import Record
 from rrae_gpu.overrides import Settings
@@ -26,7 +27,9 @@ from rrae_gpu.results import Result
 from rrae_gpu.runs.board import Board
 from rrae_gpu.runs.cluster import Cluster, stop_if_a_worker_runs_the_script
 from rrae_gpu.runs.folder import DESIGNS, METRICS, REPORT, Folder
+from rrae_gpu.runs.growing import grown_parameters, keep_designs
 from rrae_gpu.runs.members import Columns, member_config, run_members
+from rrae_gpu.runs.problems import with_problem_fields
 from rrae_gpu.runs.run import Run
 from rrae_gpu.runs.sampling import sample
 from rrae_gpu.runs.store import FIELDS, Chunk, Parts, as_chunk, read_designs, write_designs
@@ -35,6 +38,7 @@ from rrae_gpu.topopt.jobs import Batch, Progress
 from rrae_gpu.topopt.selftest import optimizing_backend
 
 ROUND, ROUND_ELEMENTS = 4096, 100_000_000  # bound the designs whose configs and meshes are in memory together
+GROWS = ".grows"  # marks a replacement that holds the old run's designs
 WATCHED = 6  # designs that TensorBoard follows
 LOG_EVERY = 10  # iterations
 MOST_POINTS = 2000  # of a chart over the designs; TensorBoard shows 1,000
@@ -109,7 +113,10 @@ def _make_designs(
             watch = Watcher(board, count)
             kept = _optimize_here(config, todo, parameters, backend, keeps and not is_resumed, store, watch)
     columns = {"is_test": np.arange(count) >= config.sweep.train, **parameters}
-    write_designs(folder / DESIGNS, parts.stored(), config.shape, columns)
+    chunks = parts.stored()
+    if config.sweep.is_random:
+        chunks = (with_problem_fields(chunk, config, parameters, backend) for chunk in chunks)
+    write_designs(folder / DESIGNS, chunks, config.shape, columns)
     figures, charted = (
         read_designs(folder / DESIGNS, config.shape, count, with_fields=False),
         ("compliance", "iterations"),
@@ -132,6 +139,29 @@ def _is_resumable(folder: Folder, config: Config) -> bool:
         return False
 
 
+def _with_stored_recipe(config: Config, folder: Folder) -> Config:
+    """A config that names no recipe goes on with the run's own."""
+    if "recipe" in config.model.model_fields_set or not folder.is_run:
+        return config
+    return config.changed({"model.recipe": folder.read_config().model.recipe})
+
+
+def _grows(folder: Folder, config: Config) -> bool:
+    if not (folder.is_run and (folder / DESIGNS).exists()):
+        return False
+    return _differences(config, folder) == ["sweep.train"] and config.sweep.train > folder.read_config().sweep.train
+
+
+def _growing_site(old: Run, config: Config) -> Folder:
+    site = old.folder.replacement
+    if not (_is_resumable(site, config) and (site / GROWS).exists()):
+        old.folder.discard_replacement()
+        keep_designs(old, site, config)
+        write_bytes(site / GROWS, b"")
+        site.write_config(config)
+    return site
+
+
 def _site(folder: Folder, config: Config, overwrite: bool) -> Folder:
     """Where to build: in the folder itself, or beside what it holds, which then stays until the new run is whole."""
     if folder.is_run and not overwrite:
@@ -143,7 +173,7 @@ def _site(folder: Folder, config: Config, overwrite: bool) -> Folder:
         if DESIGNS not in folder.contents() and (others := {METRICS, REPORT} & set(folder.contents())):
             raise InputError(f"{folder.path} holds {min(others)} without its designs. Pass --overwrite to replace it.")
         return folder
-    if _is_resumable(folder.replacement, config):
+    if _is_resumable(folder.replacement, config) and not (folder.replacement / GROWS).exists():
         return folder.replacement
     folder.discard_replacement()
     site = folder.replacement if overwrite else folder
@@ -188,8 +218,9 @@ def sweep(
 ) -> Run:
     """Optimize every design of a config's sweep, train on them, and score and report the result.
 
-    Without a config, this is the paper's study. Called again, it resumes. `scheduler` is the address of a
-    Dask scheduler or a `distributed.Client`; `workers` starts a local cluster instead.
+    Without a config, this is the paper's study. Called again, it resumes, and with a larger `sweep.train`
+    it grows. `scheduler` is the address of a Dask scheduler or a `distributed.Client`; `workers` starts a local
+    cluster instead.
     """
     if workers is not None:
         stop_if_a_worker_runs_the_script()
@@ -204,7 +235,14 @@ def sweep(
     cluster = Cluster(scheduler, workers, device, solver, memory) if scheduler is not None or workers else None
     folder.refuse_foreign_files()
     with folder.locked():
-        site, kept = _site(folder, config, overwrite), None
+        config, kept = config if overwrite else _with_stored_recipe(config, folder), None
+        if not overwrite and _grows(folder, config):
+            old = Run(folder.path, backend)
+            if old.has_models and not train:
+                raise InputError(f"Growing {folder.path} would discard its models. Leave out --no-train.")
+            parameters, site = grown_parameters(old, config), _growing_site(old, config)
+        else:
+            site = _site(folder, config, overwrite)
         facts: Record = {}
         if not (site / DESIGNS).exists():
             facts, kept = _make_designs(site, config, parameters, backend, cluster, train)
@@ -212,6 +250,7 @@ def sweep(
         run = Run(site.path, backend)
         run.complete(facts, train, kept)
         if site != folder:
+            site.remove(GROWS)
             folder.swap_in_replacement()
             run = Run(folder.path, backend)
     return run

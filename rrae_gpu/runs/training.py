@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+from dataclasses import replace
 
 from rrae_gpu.config import Config
 from rrae_gpu.device import Array
@@ -17,9 +18,11 @@ from rrae_gpu.runs.records import read_json, write_json
 from rrae_gpu.runs.reporting import write_report
 from rrae_gpu.runs.stored import StoredRun
 from rrae_gpu.runs.weights import save_tensors
+from rrae_gpu.surrogate.baselines import Baselines
 from rrae_gpu.surrogate.family import Family
-from rrae_gpu.surrogate.learning import learn
-from rrae_gpu.surrogate.scoring import score_starts, score_tasks
+from rrae_gpu.surrogate.learning import after_one_step, learn
+from rrae_gpu.surrogate.scoring import score_tasks
+from rrae_gpu.surrogate.starts import race, score_starts
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +45,19 @@ def train_and_score(run: StoredRun, config: Config, fields: dict[str, Array] | N
     family = load_family(run, training)
     metrics["seconds"] |= {"train": read_json(folder / SURROGATE, "seconds")["seconds"]}
     metrics |= {"recipe": family.surrogate.architecture.recipe, "ranks": family.surrogate.architecture.ranks}
+    started, seconds, family = time.perf_counter(), metrics["seconds"], replace(family, grey_steps=None)
+    metrics["design"] = race(family, seconds.get("optimize", math.nan) + seconds["train"])
     if len(test):
         log.info("Scoring on %d test designs, with an FE solve of every design made.", len(test))
-        started, seconds = time.perf_counter(), metrics["seconds"]
-        metrics["scores"] = score_tasks(family, test)
-        metrics["design"] = score_starts(family, test, seconds.get("optimize", math.nan) + seconds["train"])
-        seconds["score"] = time.perf_counter() - started
+        baselines = Baselines(training)
+        metrics["scores"] = score_tasks(
+            family, test, baselines, after_one_step(family.surrogate, training, config.model)
+        )
+        metrics["design"]["starts"] = score_starts(family, test, baselines)
+    seconds["score"] = time.perf_counter() - started
     write_report(run, metrics, surrogate_sections(family, test))
     write_json(folder / METRICS, metrics)
-    return family
+    return replace(family, grey_steps=metrics["design"].get("grey_steps"))
 
 
 @torch_defaults()

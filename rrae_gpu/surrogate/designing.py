@@ -9,6 +9,8 @@ import numpy as np
 
 from rrae_gpu.config import Config
 from rrae_gpu.device import to_host
+from rrae_gpu.errors import InputError
+from rrae_gpu.fem.figures import assess
 from rrae_gpu.fem.model import with_regions
 from rrae_gpu.outcomes import Outcome
 from rrae_gpu.results import Result
@@ -19,6 +21,7 @@ from rrae_gpu.topopt.checked import obstacle, optimize_all
 OC_STEPS = 10
 VOID_FLOOR = 0.01  # OC multiplies densities, so exact zeros could never grow
 GREY_SHARE = 0.15  # of a start, so that members which it lacks can still form within a few steps
+PHYSICS_GREY_SHARE = 0.05  # that recipe's designs seldom lack a member
 STILL_FALLING = 0.01  # a design whose compliance fell by more in its last step is not finished
 
 
@@ -34,18 +37,21 @@ def meet_volume(density: np.ndarray, config: Config) -> np.ndarray:
 
 
 def decode(family: Family, configs: Sequence[Config]) -> np.ndarray:
-    parameters = family.tensor(family.parameters(configs))
-    decoded = [to_host(family.surrogate.design(parameters[batch])) for batch in family.batches(len(configs))]
-    return np.concatenate(decoded)
+    """The networks' designs. An impossible config's is empty."""
+    designs, possible = np.zeros((len(configs), *configs[0].shape)), np.flatnonzero([not obstacle(c) for c in configs])
+    for batch in family.batches(len(possible), configs[0].shape):
+        context = family.training.context_of([configs[at] for at in possible[batch]])
+        designs[possible[batch]] = to_host(family.surrogate.design(context))
+    return designs
 
 
 def at_volume(starts: np.ndarray, configs: Sequence[Config]) -> np.ndarray:
     return np.stack([s if obstacle(c) else meet_volume(s, c) for s, c in zip(starts, configs, strict=True)])
 
 
-def as_starts(designs: np.ndarray, configs: Sequence[Config]) -> np.ndarray:
+def as_starts(designs: np.ndarray, configs: Sequence[Config], grey: float) -> np.ndarray:
     volumes = np.array([config.optimizer.volume_fraction for config in configs])
-    return at_volume((1 - GREY_SHARE) * designs + GREY_SHARE * volumes[:, None, None], configs)
+    return at_volume((1 - grey) * designs + grey * volumes[:, None, None], configs)
 
 
 def polish(starts: np.ndarray | None, configs: Sequence[Config], backend: Backend, steps: Sequence[int]) -> Result:
@@ -55,6 +61,21 @@ def polish(starts: np.ndarray | None, configs: Sequence[Config], backend: Backen
     return optimize_all(short, backend, starts, is_polish=True).with_parts(config=configs)
 
 
+def after_steps(
+    designs: np.ndarray, configs: Sequence[Config], backend: Backend, steps: int, grey: float = GREY_SHARE
+) -> Result:
+    """Anyone's designs, brought to their volumes, after `steps` OC steps."""
+    if steps:
+        return polish(as_starts(designs, configs, grey), configs, backend, [steps] * len(configs))
+    if reason := next(filter(None, map(obstacle, configs)), None):
+        raise InputError(reason)
+    return assess(configs, at_volume(designs, configs), backend)
+
+
+def grey_share(family: Family) -> float:
+    return PHYSICS_GREY_SHARE if family.surrogate.architecture.recipe == "physics" else GREY_SHARE
+
+
 def _doubt(family: Family, config: Config, outcome: Outcome) -> str | None:
     """Why a polished design cannot be trusted to be near its optimum, if it cannot."""
     if not (outcome.figures and outcome.optimization):
@@ -62,14 +83,20 @@ def _doubt(family: Family, config: Config, outcome: Outcome) -> str | None:
     if unlearned := family.unlearned(config, with_volume=True):
         return unlearned[0]
     if not outcome.ok or outcome.optimization.history[-1, 0] > (1 + STILL_FALLING) * outcome.figures.compliance:
-        return f"{OC_STEPS} OC steps were not enough"
+        return f"{family.grey_steps or OC_STEPS} OC steps were not enough"
     return None
 
 
-def design(family: Family, configs: Sequence[Config]) -> Result:
-    """A design that the surrogate has not learned, or that a few steps leave unsettled, is optimized in full."""
-    result = polish(as_starts(decode(family, configs), configs), configs, family.backend, [OC_STEPS] * len(configs))
-    outcomes = list(result.outcomes)
+def design(family: Family, configs: Sequence[Config], steps: int | None = None) -> Result:
+    """Unless `steps` are given, a design that was not learned, or that is left unsettled, is optimized in full."""
+    if steps is not None:
+        return after_steps(decode(family, configs), configs, family.backend, steps, grey_share(family))
+    if family.grey_steps:
+        result = polish(None, configs, family.backend, [family.grey_steps] * len(configs))
+        outcomes = [outcome.noting("started from grey, which is faster for this run") for outcome in result.outcomes]
+    else:
+        result = after_steps(decode(family, configs), configs, family.backend, OC_STEPS, grey_share(family))
+        outcomes = list(result.outcomes)
     doubts = {at: doubt for at, outcome in enumerate(outcomes) if (doubt := _doubt(family, configs[at], outcome))}
     if doubts:
         full = optimize_all([configs[at] for at in doubts], family.backend)

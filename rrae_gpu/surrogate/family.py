@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,9 @@ from torch import Tensor
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.device import Array, is_tensor, like, to_host
 from rrae_gpu.dlpack import from_torch, to_torch
+from rrae_gpu.errors import InputError
 from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.surrogate.context import Context
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.network import Surrogate
 
@@ -20,11 +23,25 @@ from rrae_gpu.surrogate.network import Surrogate
 BATCH_ELEMENTS = {"cpu": 250_000, "cuda": 1_000_000}
 
 
+def _is_posed(config: Config) -> bool:
+    try:
+        _ = config.problem.mesh
+    except InputError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Family:
     surrogate: Surrogate
     training: Dataset
     backend: Backend
+    grey_steps: int | None = None  # set where that many steps from grey were faster than the surrogate's start
+
+    @property
+    def takes_any_problem(self) -> bool:
+        is_open = self.training.config.sweep.is_random and self.surrogate.architecture.recipe == "physics"
+        return is_open and all(key.startswith("optimizer.") for key in self.surrogate.keys)
 
     def tensor(self, array: Array) -> Tensor:
         return to_torch(array).to(self.training.device, torch.float64)
@@ -32,16 +49,17 @@ class Family:
     def parameters(self, configs: Sequence[Config]) -> np.ndarray:
         return np.array([[config.value(key) for key in self.surrogate.keys] for config in configs], float)
 
-    def batches(self, count: int) -> list[slice]:
-        size = max(1, BATCH_ELEMENTS[self.training.device.type] // int(np.prod(self.training.config.shape)))
+    def batches(self, count: int, shape: Sequence[int] | None = None) -> list[slice]:
+        size = max(1, BATCH_ELEMENTS[self.training.device.type] // math.prod(shape or self.training.config.shape))
         return [slice(start, start + size) for start in range(0, count, size)]
 
     def apply(
-        self, function: Callable[[Tensor, str, Tensor], Tensor], values: Tensor, qoi: str, configs: Sequence[Config]
+        self, function: Callable[[Tensor, str, Context], Tensor], values: Tensor, qoi: str, configs: Sequence[Config]
     ) -> Tensor:
-        """`Surrogate.geo2sol` or `Surrogate.sol2geo`, in batches."""
-        parameters = self.tensor(self.parameters(configs))
-        return torch.cat([function(values[batch], qoi, parameters[batch]) for batch in self.batches(len(values))])
+        """`Surrogate.geo2sol` or `Surrogate.sol2geo`, in batches. An FE check names the ill-posed problems."""
+        configs = [config if _is_posed(config) else self.training.context(slice(1)).configs[0] for config in configs]
+        batches = self.batches(len(values))
+        return torch.cat([function(values[batch], qoi, self.training.context_of(configs[batch])) for batch in batches])
 
     def unlearned(self, config: Config, with_volume: bool = False) -> list[str]:
         """Why `config` lies outside what the surrogate has seen, if it does."""
@@ -50,6 +68,8 @@ class Family:
             low, high = self.training.config.sweep.vary[key]
             if not min(low, high) - 1e-9 <= config.value(key) <= max(low, high) + 1e-9:
                 reasons.append(f"{key} = {config.value(key):g} is outside the trained range, {low:g} to {high:g}")
+        if self.takes_any_problem:
+            return reasons
         if config is not self.training.config and (with_volume or config.problem is not self.training.config.problem):
             ignored = ("model.", "sweep.") if with_volume else ("model.", "sweep.", "optimizer.")
             for key in config.differences(self.training.config):

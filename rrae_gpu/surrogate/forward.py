@@ -36,6 +36,7 @@ def geo2sol(
     predicted = family.apply(family.surrogate.geo2sol, unit_clipped(family.tensor(designs)), qoi, configs)
     if not check:
         for config in {id(config): config for config in configs}.values():
+            _ = config.problem.mesh  # refuses an ill-posed one
             if reasons := family.unlearned(config):
                 raise InputError(f"The surrogate cannot answer without the FE check: {reasons[0]}.")
         pairs = zip(configs, to_host(predicted), strict=True)

@@ -40,10 +40,13 @@ def generate(family: Family, count: int, between: tuple[int, int] | None, space:
     training, surrogate = family.training, family.surrogate
     corners, weights = _along_path(family, count, between) if between else _between_neighbours(family, count, seed)
     used, where = np.unique(corners, return_inverse=True)
-    known = to_host(surrogate.codes(space, training.samples[space].subset(used)))
+    known = to_host(surrogate.codes(space, training.subset(used)))
     codes = np.einsum("nk,nkr->nr", weights, known[where.reshape(corners.shape)])
-    configs = training.configs(np.einsum("nk,nkp->np", weights, training.parameters[corners]))
-    decoded = np.concatenate([to_host(surrogate.decode(space, family.tensor(codes[b]))) for b in family.batches(count)])
+    configs = training.configs(np.einsum("nk,nkp->np", weights, training.parameters[corners]), corners[:, 0])
+    parts = [
+        surrogate.decode(space, family.tensor(codes[b]), training.context_of(configs[b])) for b in family.batches(count)
+    ]
+    decoded = np.concatenate([to_host(part) for part in parts])
     if space == "geometry":
         result = assess(configs, decoded, family.backend)
     else:

@@ -1,169 +1,153 @@
-"""Scores a surrogate on the test designs, beside two baselines that learn nothing."""
+"""Scores a surrogate's predictions on the test designs, beside the baselines and its own untrained self."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from rrae_gpu.device import to_host
-from rrae_gpu.faults import Fault
-from rrae_gpu.models.fast import MOST_ANCHORS
-from rrae_gpu.models.layers import Interpolant, squared_distances
+from rrae_gpu.fem.figures import assess
 from rrae_gpu.outcomes import Record
-from rrae_gpu.problem.qoi import QOIS, SCALARS
-from rrae_gpu.surrogate import designing
+from rrae_gpu.problem.qoi import QOIS, SCALARS, extract
+from rrae_gpu.surrogate import measures
+from rrae_gpu.surrogate.baselines import Baselines
+from rrae_gpu.surrogate.context import Context
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.family import Family
-from rrae_gpu.surrogate.inverse import sol2geo
 from rrae_gpu.surrogate.learning import RRAES
+from rrae_gpu.surrogate.network import Surrogate
+from rrae_gpu.surrogate.refinement import refine
 
-MOST_STARTS = 128  # test designs on which the warm starts are compared
-COLD_STEPS = 100
+MOST_REFINED, MOST_TRAINING = 64, 256  # designs that are scored
+RESAMPLES = 1000
+REFINED = "sol2geo field refined"
+TASKS = {  # what each is given, and what it answers
+    **{f"rrae {name}": (name, name) for name in RRAES},
+    **{f"geo2sol {qoi}": ("geometry", qoi) for qoi in QOIS},
+    **{f"sol2geo {qoi}": (qoi, "geometry") for qoi in QOIS},
+}
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
 
 
 @dataclass
 class Tally:
     """Errors summed batch by batch, so that no prediction has to be kept."""
 
-    errors: list[np.ndarray] = field(default_factory=list)
-    norms: list[np.ndarray] = field(default_factory=list)
-    variations: list[np.ndarray] = field(default_factory=list)
-    values: list[np.ndarray] = field(default_factory=list)
+    rows: list[np.ndarray] = field(default_factory=list)
 
     def add(self, found: Any, true: Any) -> None:
         found, true = (to_host(array).reshape(len(array), -1) for array in (found, true))
-        self.errors.append(((found - true) ** 2).sum(1))
-        self.norms.append((true**2).sum(1))
-        self.variations.append(true.var(1) * true.shape[1])
-        self.values.append(true[:, 0])
+        self.rows.append(
+            np.stack([((found - true) ** 2).sum(1), (true**2).sum(1), true.var(1) * true.shape[1], true[:, 0]])
+        )
 
+    @staticmethod
+    def _of_set(sums: np.ndarray) -> dict[str, Any]:
+        """The paper's Eq 20 over the set, and R²: across samples for a scalar, else their mean."""
+        errors, norms, variations, values = sums
+        r2 = np.mean(1 - errors / variations) if variations.any() else 1 - errors.mean() / values.var()
+        return {"error": np.sqrt(errors.sum() / norms.sum()), "r2": r2}
+
+    @np.errstate(all="ignore")
     def figures(self) -> Record:
-        """The paper's Eq 20 over the set, the worst sample, and R²: across samples for a scalar, else their mean."""
-        errors, norms, variations, values = map(np.concatenate, (self.errors, self.norms, self.variations, self.values))
-        with np.errstate(all="ignore"):
-            r2 = np.mean(1 - errors / variations) if variations.any() else 1 - errors.mean() / values.var()
-            figures = {"error": np.sqrt(errors.sum() / norms.sum()), "worst": np.sqrt((errors / norms).max()), "r2": r2}
-        return {name: float(value) if np.isfinite(value) else None for name, value in figures.items()}
+        sums = np.concatenate(self.rows, axis=1)
+        each = np.sqrt(sums[0] / sums[1])
+        figures = self._of_set(sums) | {"median": np.median(each), "worst": each.max()}
+        return {name: _finite(value) for name, value in figures.items()}
+
+    @np.errstate(all="ignore")
+    def interval(self, measure: str) -> list[float | None]:
+        """The 95% percentile bootstrap, over the samples."""
+        sums, random = np.concatenate(self.rows, axis=1), np.random.default_rng(0)
+        draws = [self._of_set(random.choice(sums, sums.shape[1], axis=1))[measure] for _ in range(RESAMPLES)]
+        return [_finite(end) for end in np.quantile(draws, [0.025, 0.975])]
 
 
-class Baselines:
-    """The training design whose input is nearest, and POD coefficients interpolated over the true parameters.
-
-    With every mode kept, the second is the same as interpolating the samples themselves.
-    """
-
-    def __init__(self, training: Dataset) -> None:
-        self.known = training.subset(training.samples["geometry"].spread(4 * MOST_ANCHORS))
-        self.values = {name: self.known.take(name) for name in self.known.samples}
-        points = self.known.tensor(self.known.scaled(self.known.parameters))
-        self.blend = Interpolant(len(points), points.shape[1], len(points)).to(points.device, torch.float64)
-        self.blend.fit(points, torch.eye(len(points), device=points.device), rounding=0)
-
-    def nearest(self, given: Tensor, source: str, target: str) -> Tensor:
-        known = self.values[source]
-        return self.values[target][
-            squared_distances(given.reshape(len(given), -1), known.reshape(len(known), -1)).argmin(1)
-        ]
-
-    def interpolated(self, parameters: np.ndarray, target: str) -> Tensor:
-        return torch.tensordot(self.blend(self.known.tensor(self.known.scaled(parameters))), self.values[target], 1)
+def _answer(surrogate: Surrogate, given: Tensor, source: str, target: str, context: Context) -> Tensor:
+    if source == target:
+        return surrogate.rrae(source)(given, context)
+    return (
+        surrogate.geo2sol(given, target, context) if source == "geometry" else surrogate.sol2geo(given, source, context)
+    )
 
 
-def _spread(values: np.ndarray) -> Record:
-    values = np.nan_to_num(values, nan=1e30)
-    return {"median": float(np.median(values)), "p90": float(np.quantile(values, 0.9)), "worst": float(values.max())}
+class Scorer:
+    def __init__(self, family: Family, baselines: Baselines) -> None:
+        self.family, self.baselines = family, baselines
+        self.tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+        self.checked: dict[str, list[dict[str, np.ndarray]]] = defaultdict(list)
+
+    def _batches(self, data: Dataset, most: int | None = None) -> Iterator[tuple[Dataset, dict[str, Tensor], Context]]:
+        positions = data.samples["geometry"].spread(most) if most else np.arange(len(data))
+        for batch in self.family.batches(len(positions)):
+            part = data.subset(positions[batch])
+            yield part, {name: part.take(name) for name in part.samples}, part.context()
+
+    def _check(self, task: str, made: Tensor, qoi: str, true: dict[str, Tensor], context: Context) -> None:
+        """Analyse sol2geo's designs by FE."""
+        result, problems = (
+            assess(context.configs, to_host(made), self.family.backend),
+            [c.problem for c in context.configs],
+        )
+        self.tallies[task]["response"].add(extract(qoi, problems, result.von_mises, result.compliance), true[qoi])
+        columns = measures.compared(result, to_host(true["compliance"]), to_host(true["geometry"].mean((1, 2))))
+        self.checked[task].append(columns | {"compliance_error": abs(columns["compliance_error"])})
+
+    def on_training(self) -> None:
+        for _, true, context in self._batches(self.family.training, MOST_TRAINING):
+            for task, (source, target) in TASKS.items():
+                found = _answer(self.family.surrogate, true[source], source, target, context)
+                self.tallies[task]["training"].add(found, true[target])
+
+    def on_test(self, test: Dataset, untrained: Surrogate) -> None:
+        for part, true, context in self._batches(test):
+            for task, (source, target) in TASKS.items():
+                answers = self.baselines.guesses(true[source], source, target, context) | {
+                    "interpolation": self.baselines.interpolated(part.parameters, target, context),
+                    "surrogate": _answer(self.family.surrogate, true[source], source, target, context),
+                    "one_step": _answer(untrained, true[source], source, target, context),
+                }
+                for name, found in answers.items():
+                    self.tallies[task][name].add(
+                        context.in_regions(found) if target == "geometry" else found, true[target]
+                    )
+                if task.startswith("sol2geo"):
+                    self._check(task, answers["surrogate"], source, true, context)
+
+    def refined(self, test: Dataset) -> None:
+        for _, true, context in self._batches(test, MOST_REFINED):
+            starts = self.baselines.guesses(true["field"], "field", "geometry", context)
+            starts["surrogate"] = self.family.surrogate.sol2geo(true["field"], "field", context)
+            for name, start in starts.items():
+                problems = [config.problem for config in context.configs]
+                made = context.in_regions(refine(start, true["field"], "field", problems, self.family.backend))
+                self.tallies[REFINED][name].add(made, true["geometry"])
+                if name == "surrogate":
+                    self._check(REFINED, made, "field", true, context)
+
+    def scores(self) -> Record:
+        scores: Record = {}
+        for task, tallies in self.tallies.items():
+            measure = "r2" if task.removeprefix("geo2sol ") in (*SCALARS, "line") else "error"
+            scores[task] = {name: tally.figures() for name, tally in tallies.items()}
+            scores[task] |= {"measure": measure, "interval": tallies["surrogate"].interval(measure)}
+        for task, parts in self.checked.items():
+            scores[task]["fe"] = measures.summary(measures.joined(parts))
+        return scores
 
 
-def _fe_figures(records: list[Record], test: Dataset, signed: bool = False) -> Record:
-    """How the FE results of made designs compare with the test designs that they stand for."""
-    column = {
-        name: np.array([r[name] for r in records], float)
-        for name in ("compliance", "volume_fraction", "loose_material")
-    }
-    excess = column["compliance"] / to_host(test.take("compliance")) - 1
-    volumes = to_host(test.samples["geometry"].map(lambda batch: batch.mean((1, 2))))
-    return {
-        "compliance_error": _spread(excess if signed else abs(excess)),
-        "volume_error": _spread(abs(column["volume_fraction"] - volumes)),
-        "loose_share": float(np.mean(column["loose_material"] > 0)),
-        "no_load_path_share": float(np.mean([Fault.NO_LOAD_PATH in r["faults"] for r in records])),
-    }
-
-
-def score_tasks(family: Family, test: Dataset) -> Record:
+def score_tasks(family: Family, test: Dataset, baselines: Baselines, untrained: Surrogate) -> Record:
     """The errors of each RRAE, of geo2sol without its check, and of sol2geo, whose designs all get an FE solve."""
-    surrogate, baselines = family.surrogate, Baselines(family.training)
-    tallies: dict[str, dict[str, Tally]] = {}
-    checked: dict[str, list[Record]] = {}
-
-    def add(task: str, source: str, target: str, found: Any) -> None:
-        guesses = {
-            "surrogate": found,
-            "nearest": baselines.nearest(true[source], source, target),
-            "interpolation": baselines.interpolated(test.parameters[batch], target),
-        }
-        for name, guess in guesses.items():
-            tallies.setdefault(task, {}).setdefault(name, Tally()).add(guess, true[target])
-
-    for batch in family.batches(len(test)):
-        true, configs = {name: test.take(name, batch) for name in test.samples}, test.configs(test.parameters[batch])
-        for name in RRAES:
-            add(f"rrae {name}", name, name, surrogate.rrae(name)(true[name]))
-        for qoi in QOIS:
-            add(f"geo2sol {qoi}", "geometry", qoi, family.apply(surrogate.geo2sol, true["geometry"], qoi, configs))
-        for qoi, refines in [*((qoi, False) for qoi in QOIS), ("field", True)]:
-            result = sol2geo(family, true[qoi], qoi, configs, refines, None)
-            task = f"sol2geo {qoi} refined" if refines else f"sol2geo {qoi}"
-            add(task, qoi, "geometry", result.density)
-            checked.setdefault(task, []).extend(result.records)
-            tallies[task].setdefault("response", Tally()).add(result.response, true[qoi])
-    scores: Record = {task: {name: tally.figures() for name, tally in parts.items()} for task, parts in tallies.items()}
-    for task, records in checked.items():
-        scores[task]["fe"] = _fe_figures(records, test)
-    for task, parts in scores.items():
-        parts["measure"] = "r2" if task.split()[0] == "geo2sol" and task.split()[1] in (*SCALARS, "line") else "error"
-    return scores
-
-
-def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return function(), time.perf_counter() - start
-
-
-def score_starts(family: Family, test: Dataset, offline_seconds: float) -> Record:
-    """`design` beside two other starts, and the number of queries after which the run has paid for itself.
-
-    The payback compares with cold starts that stop as soon as they are as stiff as `design`'s result, or
-    within 0.1% of the converged one.
-    """
-    test = test.subset(test.samples["geometry"].spread(MOST_STARTS))
-    configs, training = test.configs(test.parameters), family.training
-    polish = partial(designing.polish, configs=configs, backend=family.backend, steps=[designing.OC_STEPS] * len(test))
-    nearest = to_host(training.take("geometry", training.nearest(test.parameters)[:, 0]))
-    others = {"nearest": polish(designing.as_starts(nearest, configs)), "cold": polish(None)}
-    made, seconds = _timed(lambda: designing.design(family, configs))
-    results = {"surrogate": made, **others}
-    quality = np.maximum(made.compliance, 1.001 * to_host(test.take("compliance")))
-    histories = polish(None, steps=[COLD_STEPS] * len(test)).histories
-    steps = [max(1, int(np.append(h[:, 0] <= goal, True).argmax())) for h, goal in zip(histories, quality, strict=True)]
-    cold_seconds = _timed(lambda: polish(None, steps=steps))[1]
-    saved = (cold_seconds - seconds) / len(test)
-    return {
-        "starts": {
-            name: _fe_figures(result.records, test, signed=True) | {"most_steps": int(result.iterations.max())}
-            for name, result in results.items()
-        },
-        "seconds_per_design": seconds / len(test),
-        "cold_seconds_at_equal_quality": cold_seconds / len(test),
-        "cold_steps_at_equal_quality": float(np.median(steps)),
-        "payback_queries": int(np.ceil(offline_seconds / saved))
-        if saved > 0 and np.isfinite(offline_seconds)
-        else None,
-    }
+    scorer = Scorer(family, baselines)
+    scorer.on_test(test, untrained)
+    scorer.on_training()
+    scorer.refined(test)
+    return scorer.scores()

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from rrae_gpu.config import Optimizer
-from rrae_gpu.device import Array, like, module_of
+from rrae_gpu.device import Array, cast, like, module_of, padded_samples
 from rrae_gpu.topopt.jobs import SMALLEST_DIVISOR
 
 
@@ -26,11 +26,13 @@ class ConeFilter:
         self.reach = math.ceil(max(radii)) - 1
         offsets = product(range(-self.reach, self.reach + 1), repeat=stack.ndim - 1)
         weights = {offset: np.maximum(0, np.subtract(radii, math.hypot(*offset))) for offset in offsets}
-        self.taps = {offset: per_design(weight, stack) for offset, weight in weights.items() if weight.any()}
-        self.normaliser = 1 / self._convolve(module_of(stack).ones(stack.shape))
+        self.taps = {
+            offset: cast(per_design(weight, stack), stack) for offset, weight in weights.items() if weight.any()
+        }
+        self.normaliser = 1 / self._convolve(module_of(stack).ones_like(stack))
 
     def _convolve(self, values: Array) -> Array:
-        padded = module_of(values).pad(values, [(0, 0)] + [(self.reach, self.reach)] * (values.ndim - 1))
+        padded = padded_samples(values, self.reach)
         total = 0.0
         for offset, weight in self.taps.items():
             starts = [self.reach + step for step in offset]

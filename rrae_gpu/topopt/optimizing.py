@@ -14,7 +14,7 @@ from rrae_gpu.config_files import Source, read_config
 from rrae_gpu.device import Array, is_on_cuda, is_tensor, like, to_host
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats.reading import File, PathLike
-from rrae_gpu.inputs import carried_configs, load_array
+from rrae_gpu.inputs import Parameters, carried_configs, configs_for, load_array, read_parameter_table
 from rrae_gpu.overrides import Settings
 from rrae_gpu.problem.given import given_stacks, with_given
 from rrae_gpu.problem.mesh import refuse_mixed_grids
@@ -51,6 +51,7 @@ def optimize(
     *,
     limits: Mapping[str, float] | None = None,
     start: Array | PathLike | File | None = None,
+    parameters: Parameters = None,
     load: Array | None = None,
     supports: Array | None = None,
     solid: Array | None = None,
@@ -68,6 +69,8 @@ def optimize(
     solver: str = "auto",
 ) -> Result:
     """Minimise compliance at a volume. Lists of problems, volumes, starts or arrays run as one batch.
+
+    So do the rows of `parameters`: a table's path, or a column of values for each config key.
 
     `problem` is a problem, a config or its path; by default the one that the `start` file carries, or the 80x80
     half-MBB beam. `load`, `supports`, `solid` and `void` are as in `analyze`. `filter` to `projection_period` are
@@ -87,8 +90,13 @@ def optimize(
     }
     changes = {**(settings or {}), **{f"optimizer.{key}": value for key, value in own.items() if value is not None}}
     configs = _configs(problem, start, changes)
+    if columns := read_parameter_table(parameters, configs[0])[0]:
+        if twice := columns.keys() & {*changes, *([] if volume_fraction is None else [VOLUME])}:
+            raise InputError(f"{min(twice)} is given twice: in the table of parameters, and by itself.")
+        configs = configs_for(configs, max(len(configs), *map(len, columns.values())), columns, None, changes)
+        refuse_mixed_grids([config.shape for config in configs])
     volumes = np.zeros(()) if volume_fraction is None else as_volumes(volume_fraction)
-    starts, single = None, not isinstance(problem, list | tuple) and volumes.ndim == 0
+    starts, single = None, not isinstance(problem, list | tuple) and volumes.ndim == 0 and not columns
     if start is not None:
         stack, is_one = as_designs(load_array(start, configs[0].shape, "start"), configs[0].shape, "start")
         starts, single = to_host(stack).clip(START_FLOOR, 1), single and is_one
@@ -105,7 +113,7 @@ def optimize(
 
     if limits:
         if volume_fraction is not None or count > 1:
-            raise InputError("A limit finds the volume of one problem by itself. Leave out the volume.")
+            raise InputError("A limit finds the volume of one problem by itself. Give one problem, and no volume.")
         result = lightest(lambda scan: designs(configs[0].varied({VOLUME: scan})), configs[0], limits, backend)
     else:
         if volume_fraction is not None:

@@ -39,6 +39,13 @@ def test_version_1_resumes_and_trains_again(folder):
     assert run.design(0.7).ok
 
 
+def test_version_2_with_random_problems_and_the_physics_recipe_answers_as_it_did(data):
+    run = rg.load(data / "run-v2-random")
+    predicted, true = run.geo2sol(run.path / "designs.h5", check=False).response[-1], run.designs["von_mises"][-1]
+    stored = run.metrics["scores"]["geo2sol field"]["surrogate"]["error"]
+    assert np.linalg.norm(predicted - true) / np.linalg.norm(true) == pytest.approx(stored, rel=1e-3)
+
+
 @pytest.mark.parametrize("name", ["run-v1-overhang", "run-v2"])
 def test_a_run_with_a_load_over_void_gives_its_stored_compliance(data, name):
     run = rg.load(data / name)

@@ -12,7 +12,7 @@ from rrae_gpu.kernels import cpu
 
 # What the package may use. A test checks that the real CuPy has each of these.
 FUNCTIONS = """amax arange ascontiguousarray broadcast_to concatenate einsum empty eye isfinite maximum minimum
-moveaxis ones pad sqrt stack take tanh tile where zeros""".split()  # noqa: SIM905
+moveaxis ones ones_like pad sqrt stack take tanh tile where zeros""".split()  # noqa: SIM905
 ATTRIBUTES = """T all any astype clip copy dtype item max mean min ndim ravel reshape shape size sum
 swapaxes tolist""".split()  # noqa: SIM905
 SPARSE_ATTRIBUTES = ("col", "data", "diagonal", "row", "shape", "tocoo")

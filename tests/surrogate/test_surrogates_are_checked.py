@@ -196,7 +196,8 @@ def test_generated_designs_are_new_checked_and_seeded(cli, run):
 
 def test_the_maps_take_the_load_that_was_varied(tmp_path):
     vary = {"optimizer.volume_fraction": [0.4, 0.6], "loads.force.magnitude": [1, 3]}
-    run = rg.sweep({"domain": {"elements": [16, 8]}, "sweep": {"train": 32, "test": 0, "vary": vary}}, tmp_path)
+    tables = {"domain": {"elements": [16, 8]}, "sweep": {"train": 32, "test": 0, "vary": vary}}
+    run = rg.sweep(tables, tmp_path, settings={"model.steps": 60})
     design = run.designs["density"][[5, 5]]
     found = run.geo2sol(design, "compliance", check=False, parameters={"magnitude": [1.4, 2.8]}).response
     assert found[1] / found[0] == pytest.approx(4, rel=0.1)
@@ -233,7 +234,7 @@ def test_the_report_is_self_contained_and_has_its_baselines(run):
     page = (run.path / "report.html").read_text(encoding="utf-8")
     assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
     assert {int(number) for number in re.findall(r"Figure (\d+)", page)} == set(range(4, 14))
-    assert all(word in page for word in ("Nearest", "POD interp.", "Cold start"))
+    assert all(word in page for word in ("Nearest", "POD interp.", "Kernel regression", "One step", "By the clock"))
     assert ">Paper<" not in page  # this is not the paper's study
 
 
