@@ -7,10 +7,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test processes already fill
 
 import hypothesis
 import pytest
+from rrae_gpu.cli.main import main
 from support import strict_cupy
 
 import rrae_gpu as rg
-from rrae_gpu.cli.main import main
 from rrae_gpu.device import cuda_obstacle
 from rrae_gpu.solvers.selection import outcome_of
 
