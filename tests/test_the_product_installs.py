@@ -48,7 +48,7 @@ def test_an_install_from_a_git_url_runs_outside_the_checkout(tmp_path):
     script = "import importlib.util as u, rrae_gpu.cli as c; print(u.find_spec('cli'), c.__file__)"
     assert python("-c", script, **options).split() == ["None", str(target / "rrae_gpu/cli/__init__.py")]
     small = "--elements 12x6 --set sweep.train=5 --set sweep.test=1 --set model.steps=3"
-    assert "fast recipe" in python(target / "bin/rrae-gpu", "sweep", *small.split(), **options)
+    assert "physics recipe" in python(target / "bin/rrae-gpu", "sweep", *small.split(), **options)
 
 
 def test_commands_import_only_what_they_need(tmp_path):
