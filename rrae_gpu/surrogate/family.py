@@ -19,11 +19,12 @@ from rrae_gpu.surrogate.context import Context
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.network import Surrogate
 
+DRAWN = ("problem", "supports.", "loads.", "arrays.", "qoi.")  # the keys in which random problems may differ
 # Bounds the memory of one pass through a network or the differentiable solve.
 BATCH_ELEMENTS = {"cpu": 250_000, "cuda": 1_000_000}
 
 
-def _is_posed(config: Config) -> bool:
+def is_posed(config: Config) -> bool:
     try:
         _ = config.problem.mesh
     except InputError:
@@ -57,7 +58,7 @@ class Family:
         self, function: Callable[[Tensor, str, Context], Tensor], values: Tensor, qoi: str, configs: Sequence[Config]
     ) -> Tensor:
         """`Surrogate.geo2sol` or `Surrogate.sol2geo`, in batches. An FE check names the ill-posed problems."""
-        configs = [config if _is_posed(config) else self.training.context(slice(1)).configs[0] for config in configs]
+        configs = [config if is_posed(config) else self.training.context(slice(1)).configs[0] for config in configs]
         batches = self.batches(len(values))
         return torch.cat([function(values[batch], qoi, self.training.context_of(configs[batch])) for batch in batches])
 
@@ -68,10 +69,10 @@ class Family:
             low, high = self.training.config.sweep.vary[key]
             if not min(low, high) - 1e-9 <= config.value(key) <= max(low, high) + 1e-9:
                 reasons.append(f"{key} = {config.value(key):g} is outside the trained range, {low:g} to {high:g}")
-        if self.takes_any_problem:
-            return reasons
         if config is not self.training.config and (with_volume or config.problem is not self.training.config.problem):
-            ignored = ("model.", "sweep.") if with_volume else ("model.", "sweep.", "optimizer.")
+            ignored: tuple[str, ...] = ("model.", "sweep.") if with_volume else ("model.", "sweep.", "optimizer.")
+            if self.takes_any_problem:
+                ignored += DRAWN
             for key in config.differences(self.training.config):
                 if not key.startswith(ignored) and not any(f"{varied}.".startswith(f"{key}.") for varied in keys):
                     reasons.append(f"{key} was not varied in this run")

@@ -183,6 +183,13 @@ def test_another_problem_never_takes_the_runs_grey_start(random_run, monkeypatch
     assert "from grey" not in str(found.notes)
 
 
+def test_another_grid_is_optimized_in_full_and_other_loads_are_learned(random_run):
+    found = random_run.design(0.5, problem=rg.cantilever((20, 8)))
+    assert "domain.elements was not varied" in found.notes[0]
+    assert found.compliance == pytest.approx(rg.optimize(rg.cantilever((20, 8)), 0.5).compliance)
+    assert not random_run.family.unlearned(rg.read_config(rg.cantilever((16, 16))), with_volume=True)
+
+
 def test_growing_keeps_the_property_models(data, tmp_path):
     folder = shutil.copytree(data / "run-v1", tmp_path / "run")
     before = rg.properties(folder).stored
