@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.linalg import solveh_banded
 
-from rrae_gpu.fem.element import plane_stress
-from rrae_gpu.solvers.system import CORNERS
+from rrae_gpu.fem.element import element_of
+from rrae_gpu.solvers.system import corners
 
 
 def banded_solver(config):
@@ -16,10 +16,10 @@ def banded_solver(config):
     node = np.arange((rows + 1) * (columns + 1))  # along the short side first, for the narrowest band
     node = node.reshape(rows + 1, -1) if columns <= rows else node.reshape(-1, rows + 1).T
     dof = 2 * node + np.arange(2)[:, None, None]
-    element = np.stack([dof[k, r : r + rows, c : c + columns].ravel() for r, c in CORNERS for k in (0, 1)], axis=1)
+    element = np.stack([dof[k, r : r + rows, c : c + columns].ravel() for r, c in corners(2) for k in (0, 1)], axis=1)
     free, forces = np.zeros(dof.size, bool), np.zeros((dof.size, len(mesh.weights)), order="F")
     free[dof], forces[dof] = mesh.free, np.moveaxis(mesh.forces, 0, -1) * np.sqrt(mesh.weights)
-    stiffness = plane_stress(config.problem.material.poisson_ratio).stiffness.reshape(8, 8)
+    stiffness = element_of(config.problem.material.poisson_ratio, 2).stiffness.reshape(8, 8)
     first, second = np.nonzero(element[0][:, None] >= element[0])
     below, column = element[:, first], element[:, second]
     width = int((below - column).max()) + 1

@@ -5,7 +5,7 @@ from harness import warm
 from threadpoolctl import threadpool_limits
 
 import rrae_gpu as rg
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.kernels import crew
 from rrae_gpu.solvers.multigrid import cg, launching, layout
 from rrae_gpu.solvers.multigrid.workspace import Workspace
@@ -27,7 +27,7 @@ def _counts(levels):
 def measure(device):
     beam = rg.mbb_beam()
     density = rg.optimize(beam, [0.3], device="cpu").density
-    workspace = Workspace(System(1e-9 + density**3, beam.mesh.free[None], [plane_stress(0.3)]), cases=1)
+    workspace = Workspace(System(1e-9 + density**3, beam.mesh.free[None], [element_of(0.3, 2)]), cases=1)
     workspace.set_loads(beam.mesh.forces[None])
     workspace.info[:, layout.TOLERANCE] = 1e-11
 

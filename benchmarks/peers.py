@@ -1,4 +1,4 @@
-"""The half-MBB beam in other packages. Each loop returns its compliance by iteration, and its seconds."""
+"""The half-MBB beam and the 3D cantilever in other packages. Each loop returns its compliance by iteration, and its seconds."""
 
 import contextlib
 import io
@@ -8,17 +8,14 @@ import numpy as np
 from harness import once
 
 
-def pymoto(config):
-    """Its compliance example: density filter, OC, and PARDISO told that K is symmetric positive definite.
+def _pymoto_loop(config, domain, force, assemble, solver):
+    """Its compliance example: density filter and OC.
 
     It solves once while the network is built, so one solve of the loop goes untimed.
     """
     import pymoto as pym
 
-    settings, domain = config.optimizer, pym.VoxelDomain(*config.problem.domain.elements)
-    left, roller = domain.nodes[0].ravel(), domain.nodes[-1].ravel()[0]
-    force, history = np.zeros(2 * domain.nnodes), []
-    force[2 * left[-1] + 1] = -1
+    settings, history = config.optimizer, []
 
     class Record(pym.Module):
         def __call__(self, compliance):
@@ -32,13 +29,37 @@ def pymoto(config):
     with pym.Network() as network:
         density = pym.DensityFilter(domain, radius=settings.filter_radius)(x)
         modulus = pym.MathExpression("1e-9 + (1 - 1e-9) * inp0^3")(density)
-        held = np.append(2 * left, 2 * roller + 1)
-        matrix = pym.AssembleStiffness(domain, plane="stress", bc=held)(modulus)
-        solver = pym.solvers.SolverSparsePardiso(symmetric=True, positive_definite=True)
-        u = pym.LinSolve(symmetric=True, positive_definite=True, solver=solver)(matrix, force)
+        u = pym.LinSolve(symmetric=True, positive_definite=True, solver=solver)(assemble(modulus), force)
         compliance = Record()(pym.EinSum("i,i->")(u, force))
     options = {"maxit": settings.max_iterations, "tolx": 0, "tolf": 0, "move": settings.move_limit, "verbosity": 0}
     return history, once(lambda: pym.minimize_oc(x, compliance, network, **options))[1]
+
+
+def pymoto(config):
+    """With PARDISO, which is told that K is symmetric positive definite."""
+    import pymoto as pym
+
+    domain = pym.VoxelDomain(*config.problem.domain.elements)
+    left, roller, force = domain.nodes[0].ravel(), domain.nodes[-1].ravel()[0], np.zeros(2 * domain.nnodes)
+    force[2 * left[-1] + 1] = -1
+    assemble = pym.AssembleStiffness(domain, plane="stress", bc=np.append(2 * left, 2 * roller + 1))
+    solver = pym.solvers.SolverSparsePardiso(symmetric=True, positive_definite=True)
+    return _pymoto_loop(config, domain, force, assemble, solver)
+
+
+def pymoto_solid(config, grids, smooth_steps):
+    """The 3D cantilever with its multigrid CG, at our tolerance."""
+    import pymoto as pym
+
+    domain = pym.VoxelDomain(*config.problem.domain.elements)
+    force, shares = np.zeros(3 * domain.nnodes), np.convolve(np.ones(domain.nelz), [0.5, 0.5])
+    force[3 * domain.nodes[-1, 0] + 1] = -shares / shares.sum()
+    assemble = pym.AssembleStiffness(domain, bc=(3 * domain.nodes[0].reshape(-1, 1) + range(3)).ravel())
+    levels = [pym.solvers.GeometricMultigrid(domain, smooth_steps=smooth_steps)]
+    for _ in range(grids - 2):
+        levels[-1].inner_level = pym.solvers.GeometricMultigrid(levels[-1].sub_domain, smooth_steps=smooth_steps)
+        levels.append(levels[-1].inner_level)
+    return _pymoto_loop(config, domain, force, assemble, pym.solvers.CG(preconditioner=levels[0], tol=1e-6))
 
 
 def engibench(config):

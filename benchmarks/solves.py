@@ -9,7 +9,7 @@ from harness import process_per_core, version, warm
 
 import rrae_gpu as rg
 from rrae_gpu.device import array_module, cpu_threads
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.problem.mesh import Meshes
 from rrae_gpu.solvers.assembly import assemble
 from rrae_gpu.solvers.backend import Backend
@@ -29,7 +29,7 @@ def _stock_cg(system, loads, device):
 
 
 def _forward(beam, density, device):
-    meshes, xp, elements = Meshes.of([beam.mesh] * COUNT), array_module(device), [plane_stress(0.3)] * COUNT
+    meshes, xp, elements = Meshes.of([beam.mesh] * COUNT), array_module(device), [element_of(0.3, 2)] * COUNT
     system, loads = System(xp.asarray(1e-9 + density**3), xp.asarray(meshes.free), elements), xp.asarray(meshes.forces)
 
     def solved_by(name):

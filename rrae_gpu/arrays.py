@@ -24,18 +24,18 @@ def as_array(values: Array, name: str) -> Array:
         raise InputError(f"The {name} must be an array of real numbers, not {values!r:.60}.") from None
 
 
-def without_channel(array: Array) -> Array:
+def without_channel(array: Array, dim: int = 2) -> Array:
     """A stack of pictures without the axis of one channel that networks give it, first or last."""
-    if array.ndim == 4 and array.shape[1] == 1:
+    if array.ndim == dim + 2 and array.shape[1] == 1:
         return array[:, 0]
-    return array[..., 0] if array.ndim == 4 and array.shape[3] == 1 else array
+    return array[..., 0] if array.ndim == dim + 2 and array.shape[-1] == 1 else array
 
 
 def _wrong_shape(found: tuple[int, ...], shape: tuple[int, ...], name: str) -> InputError:
     expected, hint = f"the shape {shape}" if shape else "a number", ""
-    if len(shape) == 2:
-        expected += " (rows, columns)"
-        if found[-2:] == shape[::-1] != shape:
+    if len(shape) > 1:
+        expected += " (rows, columns)" if len(shape) == 2 else " (layers, rows, columns)"
+        if found[-len(shape) :] == shape[::-1] != shape:
             hint = " It looks transposed."
         elif math.prod(shape) in found:
             hint = " It looks flat: reshape it, along rows or down columns as it was written."
@@ -45,8 +45,8 @@ def _wrong_shape(found: tuple[int, ...], shape: tuple[int, ...], name: str) -> I
 def as_stack(values: Array, shape: tuple[int, ...], name: str) -> tuple[Array, bool]:
     """`values` with a leading axis of samples, and whether it was a single sample."""
     array = as_array(values, name)
-    if len(shape) == 2:
-        array = without_channel(array)
+    if len(shape) > 1:
+        array = without_channel(array, len(shape))
     found = tuple(array.shape)
     stack = array[None] if found == shape else array
     if stack.ndim == 0 or tuple(stack.shape[1:]) != shape or len(stack) == 0:
@@ -59,7 +59,7 @@ def refuse_where(is_bad: Array, stack: Array, name: str, rule: str) -> None:
     if not is_bad.any():
         return
     sample, *cell = np.argwhere(to_host(is_bad))[0].tolist()
-    axes = ("row", "column") if len(cell) == 2 else ("position",) * len(cell)
+    axes = ("layer", "row", "column")[-len(cell) :] if len(cell) in (2, 3) else ("position",) * len(cell)
     places = [f"{axis} {at}" for axis, at in zip(axes, cell, strict=True)]
     if len(stack) > 1:
         places.insert(0, f"sample {sample}")

@@ -13,13 +13,15 @@ from rrae_gpu.errors import InputError
 from rrae_gpu.formats.embedding import embed_files
 from rrae_gpu.overrides import Settings, Tables, flatten, overridden, split_key
 from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.description import refuse_other_dimension
+from rrae_gpu.problem.domain import grid_text
 from rrae_gpu.problem.limits import Limits
 from rrae_gpu.schema import FORMAT_VERSION, AnyCase, Table, check_version, nearest, refuse_unknown_keys
 
 MOST_DESIGNS = 1_000_000
 FEWEST_TO_TRAIN = 3
 MOST_RANK = 64
-MOST_RADIUS = 100  # of the filter, in elements
+MOST_RADIUS = {2: 100, 3: 12}  # of the filter, in elements, by dimension
 VOLUME = "optimizer.volume_fraction"
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -30,7 +32,7 @@ class Optimizer(Table):
 
     volume_fraction: Annotated[float, Field(ge=0.005, le=1)] = 0.5  # of the whole grid, regions included
     filter: Annotated[Literal["sensitivity", "density"], AnyCase] = "sensitivity"
-    filter_radius: Annotated[float, Field(gt=0, le=MOST_RADIUS)] = 1.5  # in elements
+    filter_radius: Annotated[float, Field(gt=0, le=MOST_RADIUS[2])] = 1.5  # in elements
     move_limit: Annotated[float, Field(gt=0, le=1)] = 0.2
     stop_change: Annotated[float, Field(ge=0, lt=1)] = 0.01
     max_iterations: Annotated[int, Field(ge=1, le=100_000)] = 2000
@@ -185,6 +187,18 @@ class Config(Table):
             return values | {"model": ranks | model}
         return values
 
+    @model_validator(mode="after")
+    def _suits_the_dimension(self) -> Self:
+        dim = self.problem.domain.dim
+        refuse_other_dimension("limits.displacement.at", self.limits.point, dim)
+        if self.optimizer.filter_radius > MOST_RADIUS[dim]:
+            raise ValueError(f"optimizer.filter_radius is past the limit of {MOST_RADIUS[dim]} elements in {dim}D")
+        if dim == 3 and self.sweep.is_random:
+            raise ValueError('sweep.problems = "random" is for 2D only: in 3D, vary the loads in [sweep.vary]')
+        if dim == 3 and self.model.recipe == "paper":
+            raise ValueError('model.recipe = "paper" is for 2D only: in 3D, use "physics" or "fast"')
+        return self
+
     @classmethod
     def from_tables(cls, tables: Tables) -> Config:
         """From tables as TOML holds them, where the problem's stand beside the others. No file is read."""
@@ -204,7 +218,7 @@ class Config(Table):
     @property
     def title(self) -> str:
         """Of the sweep's problems."""
-        grid = "x".join(map(str, self.problem.domain.elements))
+        grid = grid_text(self.problem.domain.elements)
         return f"random supports and loads, {grid} elements" if self.sweep.is_random else self.problem.title
 
     def given(self) -> Tables:
@@ -252,7 +266,7 @@ class Config(Table):
 
     def number(self, key: str) -> float:
         """A varied key's own value. Where that is no single number, the middle of its range."""
-        value, axis = self.value(key), next((part for part in split_key(key)[2:] if part in ("x", "y")), None)
+        value, axis = self.value(key), next((part for part in split_key(key)[2:] if part in ("x", "y", "z")), None)
         if isinstance(value, str) and axis:
             return self.problem.domain.span(axis, value)[0]
         return value if isinstance(value, int | float) else sum(self.sweep.vary[key]) / 2

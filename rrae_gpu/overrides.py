@@ -9,15 +9,15 @@ from typing import Any, TypeAlias
 
 from rrae_gpu.errors import InputError
 from rrae_gpu.problem.description import Description
+from rrae_gpu.problem.domain import Domain, grid_text
 from rrae_gpu.problem.presets import PRESETS, is_fully_placed, preset_name
-from rrae_gpu.problem.tables import Domain
 from rrae_gpu.schema import lookalike, nearest
 
 Settings: TypeAlias = Mapping[str, Any]
 Tables: TypeAlias = dict[str, Any]
 
 EXAMPLES = {"supports": '{x = 0, fix = "xy"}', "loads": '{x = 10, y = "top"}', "regions": "{circle = [10, 10, 4]}"}
-LENGTH = re.compile(r"\.(x|y|circle|polygon|outline|line|exclusion_radius|min_radius|min_member|at)(\.\d)?$")
+LENGTH = re.compile(r"\.(x|y|z|circle|sphere|polygon|outline|line|exclusion_radius|min_radius|min_member|at)(\.\d)?$")
 PROPORTIONS = 1e-9  # relative
 
 
@@ -86,11 +86,13 @@ def _keep_the_part(before: Tables, after: Tables) -> None:
     old, new = (Description.parse({"domain": tables["domain"]}).domain for tables in (before, after))
     if old.elements == new.elements:
         return
+    if old.dim != new.dim:
+        raise InputError(f"The config's part is {old.dim}D, so it does not fit {grid_text(new.elements)} elements.")
     sizes = [length / count for length, count in zip(old.size, new.elements, strict=True)]
     if max(sizes) > (1 + PROPORTIONS) * min(sizes):
         raise InputError(
-            f"{'x'.join(map(str, new.elements))} elements have other proportions than the config's "
-            f"{'x'.join(map(str, old.elements))}, so its supports, loads and regions would not fit. Keep the "
+            f"{grid_text(new.elements)} elements have other proportions than the config's "
+            f"{grid_text(old.elements)}, so its supports, loads and regions would not fit. Keep the "
             "proportions, or set domain.element_size too."
         )
     after["domain"]["element_size"] = sizes[0]

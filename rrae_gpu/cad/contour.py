@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from rrae_gpu.problem.tables import Domain
+from rrae_gpu.problem.domain import Domain
 
 SAMPLES = 32  # points for each cell of a line's length, while it is smoothed
 BLURS, LAST_BLUR = (1.5, 2.5), 0.7  # cells; the first two for graded edges, and for staircases of black and white

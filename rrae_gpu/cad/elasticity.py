@@ -113,7 +113,7 @@ class Body:
         forces, problem = np.zeros((len(self.problem.case_names), self.size)), self.problem
         if problem.heavy_cases:
             masses = LinearForm(lambda v, _: v).assemble(self.basis) * problem.material.mass(problem.domain.thickness)
-            pulls = [problem.cases.get(name, Case()).pull for name in problem.case_names]
+            pulls = [problem.cases.get(name, Case()).pull(2) for name in problem.case_names]
             forces[:, : 2 * self.count] = np.kron(pulls, masses)
         for place, weights in zip(self.places, self.weights, strict=True):
             if place.forces is None:

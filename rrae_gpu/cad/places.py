@@ -10,9 +10,11 @@ import shapely
 
 from rrae_gpu.cad.contour import contour
 from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.domain import Domain, Placed
 from rrae_gpu.problem.grid import AXES, Grid
 from rrae_gpu.problem.loops import circle_loop, shape_of
-from rrae_gpu.problem.tables import Attachment, Domain, Load, Placed, Region, Support
+from rrae_gpu.problem.regions import Region
+from rrae_gpu.problem.tables import Attachment, Load, Support
 
 TOUCHING = 2e-3  # in elements: shapes this close count as joined
 ROUNDNESS = 0.02  # of its radius: a drawing's hole may miss the config's circle by this much
@@ -98,7 +100,7 @@ def _of_table(problem: Problem, key: str, attachment: Attachment, allowed: shape
     tolerance = max(tolerance, ROUNDNESS * circle[2]) if circle else tolerance
     pin = circle if problem.is_pin(attachment) else None
     if isinstance(attachment, Load):
-        forces = np.outer(np.equal(problem.case_names, attachment.case), attachment.direction) * attachment.magnitude
+        forces = np.outer(np.equal(problem.case_names, attachment.case), attachment.direction(2)) * attachment.total
         return Place(key, shape, tolerance, forces=forces, pin=pin)
     assert isinstance(attachment, Support)
     return Place(key, shape, tolerance, tuple(map(AXES.index, attachment.fix)), None, pin, _mirror(attachment, domain))

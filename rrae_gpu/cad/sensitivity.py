@@ -76,7 +76,7 @@ class Sensitivity:
             ).toarray()
         of_weight = 0.0
         if problem.heavy_cases:
-            pull = problem.cases.get(problem.case_names[case], Case()).pull
+            pull = problem.cases.get(problem.case_names[case], Case()).pull(2)
             shapes = _at_points(body.basis, [np.asarray(own[0]) for own in body.basis.basis])
             masses = (shapes.T @ self.growth).toarray() * problem.material.mass(problem.domain.thickness)
             on_nodes += pull[:, None, None] * masses / stiffness

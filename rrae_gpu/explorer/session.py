@@ -43,9 +43,7 @@ def _markers(problem: Problem) -> list[Record]:
             "centre": points.mean(0).tolist(),
         }
         if isinstance(attachment, Load):
-            markers.append(
-                marker | {"direction": (np.sign(attachment.magnitude) * np.array(attachment.direction)).tolist()}
-            )
+            markers.append(marker | {"direction": (np.sign(attachment.total) * attachment.direction(2)).tolist()})
         else:
             markers.append(marker | {"fix": problem.supports[name].fix})
     return markers

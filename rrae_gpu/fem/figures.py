@@ -52,7 +52,8 @@ def _largest_displacement(problem: Problem, part: np.ndarray, displacement: np.n
 def _displacement_at(config: Config, displacement: np.ndarray) -> float | None:
     if config.limits.point is None:
         return None
-    moved = np.einsum("ij,cijd->cd", probe(config.problem, config.limits.point), displacement)
+    shares = probe(config.problem, config.limits.point)
+    moved = np.einsum("n,cnd->cd", shares.ravel(), displacement.reshape(-1, shares.size, shares.ndim))
     return float(np.linalg.norm(moved, axis=1).max())
 
 
@@ -84,7 +85,7 @@ def _describe(config: Config, analysis: Analysis, number: int, gaps: dict[int, n
         displacement_at=_displacement_at(config, analysis.displacement[number]),
         loose_material=float((solid & ~is_attached).sum() / max(1, solid.sum())),
         reactions=named_reactions(analysis.reaction_forces[number], *analysis.names[number]),
-        mass=problem.material.mass(float(density.sum()) * domain.element_size**2 * domain.thickness),
+        mass=problem.material.mass(float(density.sum()) * domain.element_volume),
         safety_factor=problem.material.safety_factor(float(counted.max())),
     )
     notes = list(problem.mesh.notes)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rrae_gpu.device import Array, as_dtype, cast, inverses, is_tensor, like, module_of, unit_clipped, zeros
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.fem.stress import strain_modes
 from rrae_gpu.problem.definition import Problem
 from rrae_gpu.problem.mesh import Mesh, Meshes, weight_on_nodes
@@ -74,10 +74,10 @@ class Model:
         self.void_modulus = for_each_element(
             [max(material.void_modulus, accuracy.least_modulus) for material in materials]
         )
-        # The solvers take the solid's modulus, the element's size and the thickness as 1.
-        self.stiffness = for_each_element([p.material.youngs_modulus * p.domain.thickness for p in problems])
-        self.section = for_each_element([p.domain.element_size * p.domain.thickness for p in problems])
-        elements = [plane_stress(material.poisson_ratio) for material in materials]
+        # The solvers take the solid's modulus, and the element's size and depth, as 1.
+        self.stiffness = for_each_element([p.material.youngs_modulus * p.domain.element_depth for p in problems])
+        self.section = for_each_element([p.domain.element_size * p.domain.element_depth for p in problems])
+        elements = [element_of(material.poisson_ratio, stacked.grid.dim) for material in materials]
         self.stress_rows = numbers([element.stress_rows for element in elements])
         self.stress_weights = numbers([element.stress_weights for element in elements])
         self.mode_rows = numbers([element.mode_rows for element in elements])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rrae_gpu.device import Array, is_tensor, to_host
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.problem.definition import mbb_beam
 from rrae_gpu.problem.mesh import Meshes
 from rrae_gpu.solvers.backend import Backend
@@ -19,7 +19,7 @@ def solves_exactly(backend: Backend) -> str | None:
 
     meshes, xp, method = Meshes.of([mbb_beam((37, 22)).mesh] * 2), backend.xp, backend.method
     modulus, loads = np.random.default_rng(0).uniform(0.01, 1, meshes.solid.shape), xp.asarray(meshes.forces)
-    system = System(xp.asarray(modulus), xp.asarray(meshes.free), [plane_stress(0.3), plane_stress(0.2)])
+    system = System(xp.asarray(modulus), xp.asarray(meshes.free), [element_of(0.3, 2), element_of(0.2, 2)])
     found = method.solve(method.prepare(system, 1), loads, None, 1e-10)
     exact = np.concatenate([solve_direct(system[np.array([n])], meshes.forces[[n]]).displacement for n in range(2)])
     difference = np.linalg.norm(to_host(found.displacement) - exact) / np.linalg.norm(exact)

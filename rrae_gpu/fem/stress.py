@@ -1,6 +1,6 @@
 """Element quantities from nodal displacements. The same lines run on NumPy, CuPy and torch.
 
-Each sample has its own rows of the element; see `Quad`.
+Each sample has its own rows of the element; see `Elastic`.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from rrae_gpu.errors import InputError
-from rrae_gpu.problem.tables import MOST_ELEMENTS
+from rrae_gpu.problem.domain import MOST_ELEMENTS
 
 MOST_VALUES = 250_000_000
 LONGEST_MATLAB_NAME = 63

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
+from rrae_gpu.problem.domain import Domain
 from rrae_gpu.problem.loops import Loops, as_circle, shape_of
-from rrae_gpu.problem.tables import Domain
 from rrae_gpu.problem.units import length_unit
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-VECTOR = 2  # the planes that a vector takes
-
 
 class Layout:
     """Hands out consecutive places, counted in planes or in numbers. Kernels see the offsets as constants."""

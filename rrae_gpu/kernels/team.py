@@ -8,7 +8,7 @@ Kernels keep to what both Numba and `cupyx.jit` accept: no slices, keyword calls
 annotated assignments. A float literal is a float32 on CUDA, so inexact constants are `np.float64` globals.
 Every pass over an array ends in `barrier()` or in a team reduction, which includes one.
 
-A GPU waits for each load that follows a store, since the two might overlap. So a pass takes both components
+A GPU waits for each load that follows a store, since the two might overlap. So a pass takes all components
 of a node together, and loads before it stores.
 """
 
@@ -151,17 +151,18 @@ def bind(
     compile_function: Callable[[FunctionType], Any],
     words: Mapping[str, Any],
     known: dict[FunctionType, Any] | None = None,
+    resolve: Callable[[Any], Any] = lambda value: value,
 ) -> Any:
     """Copy `entry`, with every function that it reaches compiled and the names in `words` replaced.
 
-    Entries that are given the same `known` share their compiled functions.
+    Entries that are given the same `known` share their compiled functions. `resolve` sees every name's value first.
     """
     compiled = {} if known is None else known
 
     def rebuild(function: FunctionType) -> FunctionType:
         names = {"__name__": function.__module__, "__builtins__": __builtins__}
         for name in set(function.__code__.co_names) & function.__globals__.keys():
-            value = words.get(name, function.__globals__[name])
+            value = resolve(words.get(name, function.__globals__[name]))
             if isinstance(value, FunctionType):
                 if value not in compiled:
                     compiled[value] = compile_function(rebuild(value))

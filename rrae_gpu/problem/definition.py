@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rrae_gpu.problem.description import Description
+from rrae_gpu.problem.domain import grid_text
 from rrae_gpu.problem.laying import lay
 from rrae_gpu.problem.mesh import Mesh
 from rrae_gpu.problem.tables import Arrays, Sparse
@@ -41,7 +42,7 @@ class Problem(Description):
         """Enough to tell at a glance which problem was solved."""
         names = ", ".join(key.partition(".")[2] for key in self.attachments())
         kind = "given as arrays" if self.arrays else self.preset
-        return f"{kind}, {'x'.join(map(str, self.domain.elements))} elements" + (f" ({names})" if names else "")
+        return f"{kind}, {grid_text(self.domain.elements)} elements" + (f" ({names})" if names else "")
 
     def __eq__(self, other: object) -> bool:
         """pydantic's own would also compare the cached meshes."""
@@ -58,15 +59,15 @@ class Problem(Description):
         return self.replaced(arrays=Arrays.parse(dict(self.arrays or {}) | given))
 
 
-def mbb_beam(elements: tuple[int, int] = (80, 80), **tables: Any) -> Problem:
+def mbb_beam(elements: tuple[int, ...] = (80, 80), **tables: Any) -> Problem:
     """Half an MBB beam: a unit load down at the top left, symmetry on the left, a roller at the bottom right."""
     return _preset_problem("mbb", elements, tables)
 
 
-def cantilever(elements: tuple[int, int] = (80, 80), **tables: Any) -> Problem:
-    """A beam clamped on the left, with a unit load down at the bottom right."""
+def cantilever(elements: tuple[int, ...] = (80, 80), **tables: Any) -> Problem:
+    """A beam clamped on the left, with a unit load down at the bottom right. In 3D, it is spread along that edge."""
     return _preset_problem("cantilever", elements, tables)
 
 
-def _preset_problem(name: str, elements: tuple[int, int], tables: dict[str, Any]) -> Problem:
+def _preset_problem(name: str, elements: tuple[int, ...], tables: dict[str, Any]) -> Problem:
     return Problem.parse({**tables, "problem": name, "domain": {"elements": elements, **tables.get("domain", {})}})

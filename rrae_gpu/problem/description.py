@@ -4,24 +4,32 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from rrae_gpu.problem.grid import Grid
-from rrae_gpu.problem.presets import with_preset
+from rrae_gpu.problem.domain import Domain
+from rrae_gpu.problem.grid import AXES, Grid
+from rrae_gpu.problem.presets import SOLID_SUPPORTS, with_preset
+from rrae_gpu.problem.regions import Region
 from rrae_gpu.problem.tables import (
     MOST_CASES,
     Arrays,
     Attachment,
     Case,
-    Domain,
     Load,
     Manufacturing,
     Material,
     Qoi,
-    Region,
     Support,
 )  # fmt: skip
 from rrae_gpu.schema import Table, lookalike, nearest
+
+MOST_SOLID_POISSON_RATIO = 0.49
+NOT_SOLID = "The grid is 2D: give domain.elements a third number"
+
+
+def refuse_other_dimension(key: str, vector: tuple[float, ...] | None, dim: int) -> None:
+    if vector and len(vector) != dim:
+        raise ValueError(f"{key} has {len(vector)} numbers, and the grid is {dim}D")
 
 
 class Description(Table):
@@ -40,6 +48,54 @@ class Description(Table):
     @classmethod
     def _preset(cls, values: Any) -> Any:
         return with_preset(values) if isinstance(values, dict) else values
+
+    @field_validator("supports")
+    @classmethod
+    def _supports_follow_the_grid(cls, supports: dict[str, Support], info: ValidationInfo) -> dict[str, Support]:
+        """What is derived does not count as given, so that it follows a later change of the grid."""
+        dim = info.data.get("domain", Domain()).dim
+        added = SOLID_SUPPORTS.get(info.data.get("preset", ""), {}) if dim == 3 else {}
+        followed = supports | {name: Support.parse(own) for name, own in added.items() if name not in supports}
+        for name, support in followed.items():
+            if "fix" not in support.model_fields_set:
+                followed[name] = support.model_copy(update={"fix": AXES[:dim]})
+                followed[name].model_fields_set.remove("fix")
+        return followed
+
+    @model_validator(mode="after")
+    def _one_dimension(self) -> Self:
+        vectors = {f"loads.{name}.force": load.force for name, load in self.loads.items()}
+        vectors |= {f"qoi.line.{number}": end for number, end in enumerate(self.qoi.line or ())}
+        for name, case in self.cases.items():
+            vectors |= {f"cases.{name}.gravity": case.gravity, f"cases.{name}.acceleration": case.acceleration}
+        for key, vector in vectors.items():
+            refuse_other_dimension(key, vector, self.domain.dim)
+        if self.domain.dim == 3:
+            self._refuse_flat_keys()
+        elif keys := self._solid_keys():
+            raise ValueError(f"{keys[0]} is for 3D. {NOT_SOLID}")
+        return self
+
+    def _solid_keys(self) -> list[str]:
+        places = {**self.attachments(), **{f"regions.{name}": region for name, region in self.regions.items()}}
+        keys = [f"{key}.z" for key, place in places.items() if place.z is not None]
+        for name, region in self.regions.items():
+            uses = {"sphere": region.sphere, "axis": region.along != "z", "outline as an STL": region.surface}
+            keys += [f"regions.{name}.{key}" for key, is_used in uses.items() if is_used]
+        letters = {f"supports.{name}.fix": support.fix for name, support in self.supports.items()}
+        letters["manufacturing.symmetry"] = self.manufacturing.symmetry
+        letters["manufacturing.build_direction"] = self.manufacturing.build_axis
+        return keys + [f"z in {key}" for key, own in letters.items() if "z" in own]
+
+    def _refuse_flat_keys(self) -> None:
+        if self.domain.thickness != 1:
+            raise ValueError("domain.thickness is for 2D only: a 3D part is as deep as its grid")
+        if self.manufacturing.min_radius is not None:
+            raise ValueError("manufacturing.min_radius is for 2D only: a solid's inner corners are not rounded to size")
+        if masks := [name for name, region in self.regions.items() if region.mask]:
+            raise ValueError(f"regions.{masks[0]}.mask is for 2D only: in 3D, give a polygon or an outline")
+        if self.material.poisson_ratio > MOST_SOLID_POISSON_RATIO:
+            raise ValueError(f"material.poisson_ratio may be at most {MOST_SOLID_POISSON_RATIO} in 3D")
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -99,11 +155,7 @@ class Description(Table):
     @property
     def all_regions(self) -> dict[str, Region]:
         """With the boss of each hole that has a `wall`."""
-        bosses = {
-            f"{name}.wall": Region(circle=(*region.circle[:2], region.circle[2] + region.wall), fill="solid")
-            for name, region in self.regions.items()
-            if region.circle and region.wall
-        }
+        bosses = {f"{name}.wall": region.boss(region.wall) for name, region in self.regions.items() if region.wall}
         return self.regions | bosses
 
     @property

@@ -1,11 +1,12 @@
 """A regular grid of square elements, in any number of dimensions.
 
-Arrays have x as their last axis and y, which runs downward in them, as the one before. Inside the solvers
-vectors follow the arrays: component 0 points right and component 1 down. For the user, y points up.
+Arrays have x as their last axis and y, which runs downward in them, as the one before; z comes first. Inside the
+solvers vectors follow the arrays: component 0 points right and component 1 down. For the user, y points up.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,10 @@ import numpy as np
 from rrae_gpu.device import Array
 
 AXES = "xyz"
+
+
+def place_text(point: Iterable[float]) -> str:
+    return f"({', '.join(f'{round(at, 12) + 0.0:.5g}' for at in point)})"
 
 
 @dataclass(frozen=True)

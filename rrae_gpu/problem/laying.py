@@ -9,10 +9,10 @@ import numpy as np
 
 from rrae_gpu.errors import InputError
 from rrae_gpu.problem.description import Description
-from rrae_gpu.problem.grid import elements_of, indices_of, mirror_mean, nodes_of
+from rrae_gpu.problem.grid import elements_of, indices_of, mirror_mean, nodes_of, place_text
 from rrae_gpu.problem.mesh import Hold, Mesh, weight_on_nodes
 from rrae_gpu.problem.motions import free_motion
-from rrae_gpu.problem.pinning import Bore, Statics
+from rrae_gpu.problem.pinning import Bore, Statics, bores_in
 from rrae_gpu.problem.tables import Arrays, Attachment, Case, Load, Support
 
 SLACK = 1e-6  # in elements: coordinates this close count as equal
@@ -44,29 +44,33 @@ class _Builder:
         self.solid, self.live = self._symmetric(self._filled("solid")) & ~self.void, nodes_of(~self.void)
         self.free = np.ones((self.grid.dim, *self.grid.node_shape), bool)
         self.forces = np.zeros((len(problem.case_names), *self.free.shape))
-        pulls = np.array([problem.cases.get(name, Case()).pull for name in problem.case_names])
-        element_mass = problem.material.mass(self.grid.element_size**2 * problem.domain.thickness) or 0.0
+        pulls = np.array([problem.cases.get(name, Case()).pull(self.grid.dim) for name in problem.case_names])
+        element_mass = problem.material.mass(problem.domain.element_volume) or 0.0
         self.element_weight = element_mass * pulls * self.grid.signs.ravel()
         self.nodes: dict[str, np.ndarray] = {}
         self.points: list[np.ndarray] = []
         self.notes: list[str] = []
         self.held: dict[str, np.ndarray] = {}  # by support: flat indices into `free`
-        self.bores: dict[str, Bore] = {}  # by region
+        self.holes: dict[str, list[Bore]] = {}  # by region
         for key, attachment in problem.attachments().items():
             if problem.is_pin(attachment):
                 self._add_bore(key, attachment)
+
+    @property
+    def bores(self) -> list[Bore]:
+        return [bore for bores in self.holes.values() for bore in bores]
 
     def _add_bore(self, key: str, attachment: Attachment) -> None:
         """A pin needs a wall, so the elements at its bore are solid."""
         name, rim = str(attachment.region), self._shares(key, attachment) * self.live
         self._place(key, attachment, rim)
-        if name in self.bores:
+        if name in self.holes:
             return
-        for other, bore in self.bores.items():
-            if rim[tuple(bore.nodes.T)].any():
+        for other, bores in self.holes.items():
+            if any(rim[tuple(bore.nodes.T)].any() for bore in bores):
                 raise InputError(f"The pins in regions.{other} and regions.{name} have no wall between them.")
-        circle = self.problem.regions[name].circle or ()
-        self.bores[name] = Bore.of(key, circle, self.nodes[key], self.grid, len(self.forces))
+        region, cases = self.problem.regions[name], len(self.forces)
+        self.holes[name] = bores_in(key, region, self.covered[name], self.void, self.grid, cases)
         self.solid |= self._mirrored(elements_of(rim > 0)) & ~self.void
 
     def _mirrored(self, elements: np.ndarray) -> np.ndarray:
@@ -77,9 +81,9 @@ class _Builder:
         """Regions must be symmetric already, but for the elements that their edges cut."""
         whole = self._mirrored(region)
         if (whole != region).any() and len(lacking := indices_of(whole & ~elements_of(nodes_of(region)))):
-            x, y = self.grid.positions(lacking[len(lacking) // 2][None] + 0.5)[0]
+            place = place_text(self.grid.positions(lacking[len(lacking) // 2][None] + 0.5)[0])
             raise InputError(
-                f"manufacturing.symmetry needs symmetric regions, and one has no mirror image at ({x:g}, {y:g}). "
+                f"manufacturing.symmetry needs symmetric regions, and one has no mirror image at {place}. "
                 "Add it there, or leave out the symmetry."
             )
         return whole
@@ -103,7 +107,8 @@ class _Builder:
         """Each node's part in a support or load, void or not."""
         if attachment.region is not None:
             inside = self.covered[attachment.region]
-            return 1.0 * (nodes_of(inside) & nodes_of(~inside))
+            rim = 1.0 * (nodes_of(inside) & nodes_of(~inside))
+            return rim * self.live if self.grid.dim == 3 else rim  # a bore runs on through gaps, as in a clevis
         lines, along = [], _load_shares if isinstance(attachment, Load) else _held_nodes
         for axis, span, count in zip(self.grid.axes, self._spans(attachment), self.grid.shape[::-1], strict=True):
             (least, greatest), slack = self.problem.domain.span(axis, None), SLACK * self.grid.element_size
@@ -125,6 +130,8 @@ class _Builder:
             self.points.append(self.grid.positions(self.nodes[key])[0])
         elif (spans[:, 0] == spans[:, 1]).all():
             self.points.append(spans[:, 0])
+        elif (spans[:, 0] == spans[:, 1]).sum() == 2:  # in a solid, a line is as singular as a point
+            self.points += list(self.grid.positions(self.nodes[key]))
 
     def _hold(self, name: str, held: np.ndarray) -> None:
         self.free &= ~held
@@ -133,7 +140,8 @@ class _Builder:
     def add_support(self, name: str, support: Support) -> None:
         key = f"supports.{name}"
         if self.problem.is_pin(support):
-            self.bores[str(support.region)].hold(key, support.fix)
+            for bore in self.holes[str(support.region)]:
+                bore.hold(key, support.fix)
             return
         shares = self._shares(key, support) * self.live
         self._place(key, support, shares)
@@ -165,25 +173,28 @@ class _Builder:
         return shares
 
     def add_load(self, key: str, load: Load) -> None:
-        case, direction = self.problem.case_names.index(load.case), np.multiply(load.direction, self.grid.signs.ravel())
+        case, direction = (
+            self.problem.case_names.index(load.case),
+            load.direction(self.grid.dim) * self.grid.signs.ravel(),
+        )
         if self.problem.is_pin(load):
-            bore = self.bores[str(load.region)]
-            bore.load(key, case, load.magnitude * direction)
+            for bore in self.holes[str(load.region)]:
+                bore.load(key, case, load.total * direction)
             acts = np.delete(direction, list(bore.holders)).any()
         else:
             shares, nodes = self._on_the_part(key, load), (slice(None), *self.nodes[key].T)
             force = direction[:, None] * shares[nodes[1:]] / shares.sum()
-            self.forces[case][nodes] += load.magnitude * force
+            self.forces[case][nodes] += load.total * force
             acts = (force * self.free[nodes]).any()
         if not acts:
             raise InputError(f"{key} acts only in a direction that a support holds, so it loads nothing.")
 
     def add_lone_nodes(self, marked: np.ndarray) -> None:
-        """In an array of supports or loads, a node without a marked neighbour is a point."""
+        """In an array of supports or loads, a node without a marked neighbour is a point. In 3D, so is one of a line."""
         from scipy import ndimage
 
         neighbours = ndimage.correlate(marked.astype(int), np.ones((3,) * marked.ndim), mode="constant")
-        self.points += list(self.grid.positions(indices_of(marked & (neighbours == 1))))
+        self.points += list(self.grid.positions(indices_of(marked & (neighbours <= 3 ** (marked.ndim - 2)))))
 
     def add_supports(self) -> None:
         if self.arrays.supports:
@@ -199,17 +210,17 @@ class _Builder:
             if (self.forces * ~self.live).any():
                 raise InputError("The load acts on nodes that touch only void. Move it onto the part.")
             self.add_lone_nodes(np.asarray((self.forces * self.free).any(axis=(0, 1))))
-        elif any(load.magnitude for load in self.problem.loads.values()):
+        elif any(load.total for load in self.problem.loads.values()):
             for name, load in self.problem.loads.items():
                 self.add_load(f"loads.{name}", load)
         elif not self.element_weight.any():
             raise InputError("There is no load. Add a [loads.NAME] table with a magnitude other than 0.")
-        on_pins = [np.delete(bore.loads, list(bore.holders), axis=1).any() for bore in self.bores.values()]
+        on_pins = [np.delete(bore.loads, list(bore.holders), axis=1).any() for bore in self.bores]
         if not (any(on_pins) or self.element_weight.any() or (self.forces * self.free).any()):
             raise InputError("There is no load: the loads cancel each other, or supports hold them.")
 
     def _holds(self) -> tuple[Hold, ...]:
-        holders = {(pin, at): name for pin, bore in enumerate(self.bores.values()) for at, name in bore.holders.items()}
+        holders = {(pin, at): name for pin, bore in enumerate(self.bores) for at, name in bore.holders.items()}
         return tuple(
             Hold(self.held.get(name, np.zeros(0, int)), tuple(at for at in holders if holders[at] == name))
             for name in self.problem.support_names
@@ -217,11 +228,11 @@ class _Builder:
 
     def statics(self) -> Statics | None:
         """Also checks that the part is held, and anchors it where only pins hold it."""
-        if not any(bore.holders for bore in self.bores.values()) and (motion := free_motion(~self.free)):
+        if not any(bore.holders for bore in self.bores) and (motion := free_motion(~self.free)):
             raise InputError(f"The supports leave a rigid-body motion: the part can {motion}. Add a support.")
         if not self.bores:
             return None
-        statics = Statics(list(self.bores.values()), ~self.free)
+        statics = Statics(self.bores, ~self.free)
         statics.refuse_mechanism(
             self.forces + weight_on_nodes(1.0 * ~self.void[None], self.element_weight[None])[0], self.problem.case_names
         )
@@ -254,7 +265,7 @@ class _Builder:
 
         pieces, _ = ndimage.label(~self.void)
         pinned = np.zeros_like(loaded)
-        for bore in self.bores.values():
+        for bore in self.bores:
             pinned[tuple(bore.nodes.T)] |= bool(bore.holders)
         numbers = np.unique(pieces[elements_of(loaded | pinned) & ~self.void])
         if pinned.any() and len(numbers) > 1:

@@ -141,4 +141,4 @@ def weight_on_nodes(mass: Array, element_weight: Array) -> Array:
 
 def refuse_mixed_grids(shapes: Sequence[tuple[int, ...]]) -> None:
     if len(set(shapes)) > 1:
-        raise InputError("The problems of one batch must all have the same number of elements across and down.")
+        raise InputError("The problems of one batch must all have the same number of elements along each axis.")

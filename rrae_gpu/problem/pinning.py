@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rrae_gpu.errors import InputError
-from rrae_gpu.problem.grid import AXES, Grid
+from rrae_gpu.problem.grid import AXES, Grid, elements_of, indices_of, nodes_of
 from rrae_gpu.problem.motions import held_motions, motions_at, resultant
 from rrae_gpu.problem.pins import Pins
+from rrae_gpu.problem.regions import Region
 
 SMALLEST_RADIUS = 0.75  # in elements: any smaller, and a node may lie at the centre
 WIDEST_GAP = math.radians(40)  # in a bore's wall, where the pin must press
@@ -31,20 +32,17 @@ class Bore:
     gaps: list[tuple[float, float]]  # the middle and the width of each opening in the wall, as angles
     loads: np.ndarray  # (cases, dim)
     holders: dict[int, str] = field(default_factory=dict)  # the support that holds each component
+    across: tuple[int, ...] = (0, 1)  # the components in which those angles are measured
+    portion: float = 1.0  # of a load on the whole pin
 
     @classmethod
-    def of(cls, key: str, circle: tuple[float, ...], nodes: np.ndarray, grid: Grid, cases: int) -> Bore:
-        if circle[2] < SMALLEST_RADIUS * grid.element_size:
-            raise InputError(
-                f"{key}: a pin of radius {circle[2]:g} needs elements of at most {circle[2] / SMALLEST_RADIUS:.3g}. "
-                f"Use a finer grid. {WELD.format(key)}"
-            )
-        centre = grid.indices(np.array([circle[:2]]))[0]
+    def of(cls, centre: np.ndarray, radius: float, nodes: np.ndarray, loads: np.ndarray) -> Bore:
+        """A flat one, measured in elements."""
         down, right = (nodes - centre).T
         order = np.argsort(np.arctan2(down, right), kind="stable")
         angles = np.arctan2(down, right)[order]
         steps = np.diff(angles, append=angles[0] + 2 * math.pi)
-        is_gap = steps > max(WIDEST_GAP, 1.5 * grid.element_size / circle[2])
+        is_gap = steps > max(WIDEST_GAP, 1.5 / radius)
         walls = np.where(is_gap, 0, steps)
         return cls(
             centre=centre,
@@ -52,8 +50,34 @@ class Bore:
             normals=np.column_stack([np.cos(angles), np.sin(angles)]),
             shares=(walls + np.roll(walls, 1) + SINGULAR) / (2 * walls.sum() + SINGULAR * len(walls)),
             gaps=list(zip((angles + steps / 2)[is_gap], steps[is_gap], strict=True)),
-            loads=np.zeros((cases, grid.dim)),
+            loads=loads,
         )
+
+    def drawn_out(self, axis: int, layers: np.ndarray, weights: np.ndarray) -> Bore:
+        """A flat one, repeated on these layers of nodes along an array axis. Each has its share of the whole pin."""
+        count, shares = len(self.nodes), weights / weights.sum()
+        return replace(
+            self,
+            centre=np.insert(self.centre, axis, shares @ layers),
+            nodes=np.insert(np.tile(self.nodes, (len(layers), 1)), axis, np.repeat(layers, count), axis=1),
+            normals=np.insert(np.tile(self.normals, (len(layers), 1)), 2 - axis, 0, axis=1),
+            shares=np.outer(shares, self.shares).ravel(),
+            loads=self.loads.copy(),
+            holders={},
+            across=tuple(component for component in range(3) if component != 2 - axis),
+            portion=float(weights.sum()),
+        )
+
+    @property
+    def axis(self) -> np.ndarray:
+        """Zero for a flat one."""
+        return 1.0 * ~np.isin(range(len(self.centre)), self.across)
+
+    @property
+    def collar(self) -> np.ndarray:
+        """Each node's share of a force along the axis. Its resultant passes through the centre."""
+        terms = np.column_stack([np.ones(len(self.nodes)), (self.nodes - self.centre)[:, ::-1][:, self.across]])
+        return self.shares * (terms @ np.linalg.pinv(terms.T * self.shares @ terms)[0])
 
     def hold(self, key: str, fix: str) -> None:
         if self.gaps:
@@ -62,11 +86,40 @@ class Bore:
             self.holders.setdefault(AXES.index(axis), key.partition(".")[2])
 
     def load(self, key: str, case: int, force: np.ndarray) -> None:
-        heading = math.atan2(force[1], force[0])
-        for middle, width in self.gaps if force.any() else ():
+        right, down = force[list(self.across)]
+        heading = math.atan2(down, right)
+        for middle, width in self.gaps if right or down else ():
             if abs(math.remainder(middle - heading, 2 * math.pi)) - width / 2 < (math.pi - WIDEST_GAP) / 2:
                 raise InputError(f"{key} is a pin that presses toward an open side of its hole. {WELD.format(key)}")
-        self.loads[case] += force
+        self.loads[case] += self.portion * force
+
+
+def bores_in(key: str, hole: Region, inside: np.ndarray, void: np.ndarray, grid: Grid, cases: int) -> list[Bore]:
+    """One in 2D. In 3D, each half of the pin's length is one, so that the pin also resists tilting.
+
+    It bears on those layers of elements in which its wall is fullest.
+    """
+    x, y, radius = hole.circle or ()
+    if radius < SMALLEST_RADIUS * grid.element_size:
+        raise InputError(
+            f"{key}: a pin of radius {radius:g} needs elements of at most {radius / SMALLEST_RADIUS:.3g}. "
+            f"Use a finer grid. {WELD.format(key)}"
+        )
+    position, loads = np.insert([x, y], AXES.index(hole.along), 0)[: grid.dim], np.zeros((cases, grid.dim))
+    centre, radius = grid.indices(position[None])[0], radius / grid.element_size
+    if grid.dim == 2:
+        return [Bore.of(centre, radius, indices_of(nodes_of(inside) & nodes_of(~void)), loads)]
+    axis = 2 - AXES.index(hole.along)
+    inside, is_live = np.moveaxis(inside, axis, 0), np.moveaxis(~void, axis, 0)
+    ring = nodes_of(inside.any(axis=0))
+    walls = is_live & (elements_of(ring) & ~inside.any(axis=0)) & inside.any(axis=(1, 2), keepdims=True)
+    rims = np.array([ring & nodes_of(wall) for wall in walls])
+    fullest = rims[rims.sum(axis=(1, 2)).argmax()]
+    if not fullest.any():
+        raise InputError(f"{key} is a pin in a hole without a wall. Move it onto the part.")
+    weights = np.convolve((rims == fullest).all(axis=(1, 2)), [1.0, 1.0])
+    flat = Bore.of(np.delete(centre, axis), radius, indices_of(fullest), loads)
+    return [flat.drawn_out(axis, own, weights[own] / weights.sum()) for own in np.array_split(weights.nonzero()[0], 2)]
 
 
 def _null_space(matrix: np.ndarray) -> np.ndarray:
@@ -135,6 +188,8 @@ class Statics:
             nodes=on_rims([np.ravel_multi_index(tuple(bore.nodes.T), self.node_shape) for bore in self.bores]),
             shares=on_rims([bore.shares for bore in self.bores]),
             normals=on_rims([bore.normals for bore in self.bores]),
+            axes=np.array([bore.axis for bore in self.bores]),
+            collars=on_rims([bore.collar for bore in self.bores]),
             loads=self.loads,
             motions=self.motions,
             balance=balance,

@@ -2,6 +2,7 @@
 
 A pin is a force on its bore, so the solve stays linear. Statics gives the force of a supporting pin. Where statics
 leaves it open, any `redundants` may be added, and the FE model chooses those that keep the pins in place.
+In 3D, a force along a pin goes through a collar, which spreads it evenly over the bore.
 """
 
 from __future__ import annotations
@@ -33,6 +34,8 @@ class Pins:
     nodes: Array  # (samples, pins, rim): flat indices of the nodes on each bore
     shares: Array  # shaped alike: of the bore's circumference
     normals: Array  # (samples, pins, rim, dim): away from the centre
+    axes: Array  # (samples, pins, dim); zero in 2D
+    collars: Array  # shaped like the shares: of a force along the axis
     loads: Array  # (samples, cases, pins, dim)
     motions: Array  # (samples, pins, dim, motions): the rigid-body motions at the centres
     balance: Array  # shaped alike: from the resultant of all loads to the least reactions that balance it
@@ -67,25 +70,27 @@ class Pins:
         xp, dim = module_of(forces), forces.shape[-1]
         stiffness = xp.einsum("scpn,spni,spnj->scpij", springs, self.normals, self.normals)
         is_padding = (self.shares.sum(2) == 0)[:, None, :, None, None]
+        stiffness = stiffness + (self.axes[..., None] * self.axes[..., None, :])[:, None]
         flexibility = inverses(stiffness + is_padding * cast(like(np.eye(dim), forces), forces))
         return xp.einsum("spni,scpi->scpn", self.normals, xp.einsum("scpij,scpj->scpi", flexibility, forces))
 
     def pressures(self, forces: Array, is_one_sided: bool = True) -> Array:
-        """The radial force on each node of the rims. It falls off as a cosine, and sums to the pin's force exactly."""
+        """The force on each node of the rims. Its radial part falls off as a cosine. They sum to the pin's exactly."""
         whole = springs = self.shares[:, None] * module_of(forces).ones_like(forces[..., :1])
         for _ in range(CONTACT_ROUNDS if is_one_sided else 0):
             springs = whole * (self._travel(forces, springs) >= 0) + TRACE * whole
-        return springs * self._travel(forces, springs)
+        radial = (springs * self._travel(forces, springs))[..., None] * self.normals[:, None]
+        return radial + self.collars[:, None, ..., None] * (forces * self.axes[:, None])[..., None, :]
 
     def changed_pressures(self, forces: Array, change: Array) -> Array:
         """Of a small `change` of the pins' `forces`. Across its force, a pin is taken to pull too."""
         along = (_reciprocal(forces) * change).sum(-1)[..., None]
-        return along * self.pressures(forces) + self.pressures(change - along * forces, is_one_sided=False)
+        return along[..., None] * self.pressures(forces) + self.pressures(change - along * forces, is_one_sided=False)
 
     def nodal(self, pressures: Array, node_shape: tuple[int, ...]) -> Array:
         """The same forces as a field, `(samples, cases, dim, *nodes)`. No two bores share a node."""
         xp, (count, cases, *_) = module_of(pressures), pressures.shape
-        vectors = xp.einsum("scpn,spnd->spncd", pressures, self.normals)
+        vectors = xp.moveaxis(pressures, 1, 3)
         field = zeros((count, cases, len(node_shape), math.prod(node_shape) + 1), pressures)
         field[self._samples(), :, :, xp.where(self.shares > 0, self.nodes, -1)] = vectors  # padding goes to the end
         return field[..., :-1].reshape(count, cases, -1, *node_shape)
@@ -100,8 +105,7 @@ class Pins:
         """
         xp = module_of(displacement)
         on_rims = displacement.reshape(*displacement.shape[:3], -1)[self._samples(), :, :, self.nodes]
-        radial = xp.einsum("spncd,spnd->scpn", on_rims, self.normals)
         centres = xp.einsum("spncd,spn->scpd", on_rims, self.shares)
-        lag = (self.pressures(forces) * radial).sum(-1) - (forces * centres).sum(-1)
+        lag = xp.einsum("scpnd,spncd->scp", self.pressures(forces), on_rims) - (forces * centres).sum(-1)
         centres = centres + _reciprocal(forces) * lag[..., None]
         return moved(displacement, xp.einsum("smpd,scpd->scm", self.fit, centres))

@@ -12,10 +12,11 @@ PRESETS: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
         "loads": {"force": {"x": "left", "y": "top"}},
     },
     "cantilever": {
-        "supports": {"wall": {"x": "left", "fix": "xy"}},
+        "supports": {"wall": {"x": "left"}},
         "loads": {"force": {"x": "right", "y": "bottom"}},
     },
 }
+SOLID_SUPPORTS = {"mbb": {"guide": {"x": "right", "y": "bottom", "fix": "z"}}}  # which a preset adds in 3D
 WHOLE_LENGTH = {"x": ("left", "right"), "y": ("bottom", "top")}
 
 
@@ -28,7 +29,9 @@ def preset_name(values: dict[str, Any]) -> str:
 
 def is_fully_placed(entry: dict[str, Any]) -> bool:
     """Whether a support, load or region says where it is without leaving an axis to the default."""
-    return {"x", "y"} <= entry.keys() or bool({"region", "circle", "polygon", "outline", "mask"} & entry.keys())
+    return {"x", "y"} <= entry.keys() or bool(
+        {"region", "circle", "sphere", "polygon", "outline", "mask"} & entry.keys()
+    )
 
 
 def _laid_over(preset: dict[str, Any], own: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from rrae_gpu.device import Array, like, module_of
 from rrae_gpu.errors import InputError
 from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.domain import size_text
 from rrae_gpu.schema import nearest
 
 SCALARS = ("max-stress", "peak-stress", "compliance")
@@ -30,19 +31,27 @@ def stored_name(qoi: str) -> str:
 
 
 def clearance(problem: Problem) -> np.ndarray:
-    """How far each element's centre lies outside the circles round point loads and point supports."""
-    centres, nearest_squared = problem.grid.centres(), np.full(problem.shape, np.inf)
-    for point in problem.mesh.points:
-        squared = sum((centre - at) ** 2 for centre, at in zip(centres, point, strict=True))
-        nearest_squared = np.minimum(nearest_squared, squared)
-    return np.sqrt(nearest_squared) - problem.exclusion_radius
+    """How far each element's centre lies outside the circles round point loads and point supports.
+
+    In 3D those are spheres, and lines have them too. From two elements on, it may be infinite.
+    """
+    grid, radius, nearest_squared = problem.grid, problem.exclusion_radius, np.full(problem.shape, np.inf)
+    centres, reach = grid.centres()[::-1], radius / grid.element_size + 3
+    for point, indices in zip(problem.mesh.points, grid.indices(problem.mesh.points), strict=True):
+        near = tuple(
+            slice(max(0, int(at - reach)), int(min(side, at + reach)))
+            for at, side in zip(indices, grid.shape, strict=True)
+        )
+        offsets = [own.ravel()[window] - at for own, window, at in zip(centres, near, point[::-1], strict=True)]
+        nearest_squared[near] = np.minimum(nearest_squared[near], sum(own**2 for own in np.ix_(*offsets)[::-1]))
+    return np.sqrt(nearest_squared) - radius
 
 
 def refuse_wide_exclusion(problem: Problem) -> None:
     """A peak stress is worth judging only if most of the part counts toward it."""
     excluded = (clearance(problem) <= 0)[~problem.mesh.void].mean()
     if excluded > 0.5:
-        size = " by ".join(f"{length:g}" for length in problem.domain.size)
+        size = size_text(problem.domain.size)
         raise InputError(
             f"qoi.exclusion_radius = {problem.exclusion_radius:g} covers {excluded:.0%} of the part, which is {size}, "
             "so too little is left to judge its peak stress. It is a length in the config's units: make it smaller."
@@ -56,17 +65,18 @@ def counted_stress(stress: Array, is_clear: Array) -> Array:
     return xp.where(is_left, counted, stress)
 
 
-def line_elements(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns along the line: one element for each step of its longer extent."""
-    (width, height), grid = problem.domain.size, problem.grid
-    ends = np.subtract(problem.qoi.line, grid.origin) if problem.qoi.line else np.array([(0, height), (width, 0)])
+def line_elements(problem: Problem) -> tuple[np.ndarray, ...]:
+    """The array indices along the line: one element for each step of its longest extent."""
+    grid, size = problem.grid, np.array(problem.domain.size)
+    is_y = np.arange(grid.dim) == 1
+    ends = np.subtract(problem.qoi.line, grid.origin) if problem.qoi.line else np.array([size * is_y, size * ~is_y])
     ends = ends / grid.element_size
     if (ends < -1e-6).any() or (ends > np.add(problem.domain.elements, 1e-6)).any():
-        raise InputError(f"qoi.line has a point outside the domain, which is {width:g} by {height:g}.")
+        raise InputError(f"qoi.line has a point outside the domain, which is {size_text(size)}.")
     count = max(1, math.ceil(abs(ends[1] - ends[0]).max() - 1e-6))
-    x, y = (ends[0] + (np.arange(count)[:, None] + 0.5) / count * (ends[1] - ends[0])).T
-    rows, columns = problem.shape
-    return (rows - y).astype(int).clip(0, rows - 1), x.astype(int).clip(0, columns - 1)
+    steps = ends[0] + (np.arange(count)[:, None] + 0.5) / count * (ends[1] - ends[0])
+    indices = np.where(is_y, grid.shape[-2] - steps, steps)[:, ::-1]
+    return tuple(indices.astype(int).clip(0, np.subtract(grid.shape, 1)).T)
 
 
 def shape_of(qoi: str, problem: Problem) -> tuple[int, ...]:
@@ -82,8 +92,7 @@ def extract(qoi: str, problems: Sequence[Problem], stress: Array, compliance: Ar
     if qoi == "field":
         return stress
     if qoi == "line":
-        rows, columns = line_elements(problems[0])
-        return stress[:, like(rows, stress), like(columns, stress)]
+        return stress[(slice(None), *(like(own, stress) for own in line_elements(problems[0])))]
     if qoi == "peak-stress":
         stress = counted_stress(stress, like(np.stack([clearance(problem) > 0 for problem in problems]), stress))
     return module_of(stress).amax(stress, tuple(range(1, stress.ndim)))

@@ -44,7 +44,7 @@ def stiffness_and_strength(problems: Sequence[Problem], density: np.ndarray, bac
         problem = problems[number]
         magnitudes = dict.fromkeys(problem.case_names, 0.0)
         for load in problem.loads.values():
-            magnitudes[load.case] += abs(load.magnitude)
+            magnitudes[load.case] += abs(load.total)
         loads, work = np.array(list(magnitudes.values())), grey.case_compliance[number]
         peak = counted_stress(crisp.case_von_mises[number], clearance(problem) > 0).max(axis=(1, 2))
         acts = (work > 0) & (peak > 0)

@@ -36,7 +36,7 @@ def draw_setup(problem: Problem, density: np.ndarray | None = None) -> Figure:
             case = f" (case {attachment.case})" if len(problem.case_names) > 1 else ""
             text = f"load {name}: {attachment.magnitude:g}{case}"
             axis.plot(*points.T, ".", markersize=5, color=colour, label=text)
-            start, step = points.mean(0), arrow * np.sign(attachment.magnitude) * np.array(attachment.direction)
+            start, step = points.mean(0), arrow * np.sign(attachment.total) * attachment.direction(2)
             axis.arrow(*start, *step, width=arrow / 30, color=colour, length_includes_head=True, zorder=3)
         else:
             fix = problem.supports[key.partition(".")[2]].fix

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from rrae_gpu.device import Array, is_on_cuda, like, module_of
-from rrae_gpu.solvers.system import CORNERS, System
+from rrae_gpu.device import Array, is_on_cuda, like, module_of, padded_samples
+from rrae_gpu.solvers.system import System, corners
 
 
 def block_diagonal(pattern: Any, data: Array) -> Any:
@@ -27,28 +27,34 @@ def block_diagonal(pattern: Any, data: Array) -> Any:
 
 
 @lru_cache(maxsize=2)
-def _pattern(rows: int, columns: int) -> tuple[Any, np.ndarray]:
-    """K's sparsity for a grid of nodes, and where each entry stands in `(2, 2, 3, 3, rows, columns)`."""
-    component, row, column, other, down, right = np.ix_(*map(np.arange, (2, rows, columns, 2, 3, 3)))
-    to_row, to_column = row + down - 1, column + right - 1
-    source = ((((component * 2 + other) * 3 + down) * 3 + right) * rows + row) * columns + column
-    exists = np.broadcast_to((to_row >= 0) & (to_row < rows) & (to_column >= 0) & (to_column < columns), source.shape)
-    target = np.broadcast_to((other * rows + to_row) * columns + to_column, source.shape)[exists]
-    pointers = np.append(0, exists.reshape(-1, 18).sum(axis=1).cumsum())
-    return scipy.sparse.csr_matrix((np.ones(len(target), bool), target, pointers)), source[exists]
+def _pattern(nodes: tuple[int, ...]) -> tuple[Any, np.ndarray]:
+    """K's sparsity for a grid of nodes, and where each entry stands in `(dim, dim, *steps, *nodes)`."""
+    dim, steps = len(nodes), (3,) * len(nodes)
+    component, *axes = np.ix_(*map(np.arange, (dim, *nodes, dim, *steps)))
+    place, other, step = axes[:dim], axes[dim], axes[dim + 1 :]
+    source = np.ravel_multi_index((component, other, *step, *place), (dim, dim, *steps, *nodes))
+    neighbour, exists = [at + by - 1 for at, by in zip(place, step, strict=True)], np.ones(source.shape, bool)
+    for at, count in zip(neighbour, nodes, strict=True):
+        exists &= (at >= 0) & (at < count)
+    target = np.broadcast_to(np.ravel_multi_index((other, *neighbour), (dim, *nodes), mode="clip"), source.shape)
+    pointers = np.append(0, exists.reshape(-1, dim * 3**dim).sum(axis=1).cumsum())
+    return scipy.sparse.csr_matrix((np.ones(pointers[-1], bool), target[exists], pointers)), source[exists]
 
 
 def assemble(system: System) -> Any:
-    """K, with unknowns ordered by design, component, row and column. Held components have empty rows and columns."""
+    """K, with unknowns ordered by design, component and node. Held components have empty rows and columns."""
     xp = module_of(system.modulus)
-    count, _, rows, columns = system.free.shape
-    modulus = xp.pad(system.modulus, ((0, 0), (1, 1), (1, 1)))
-    around = xp.stack([modulus[:, r : r + rows, c : c + columns] for r, c in CORNERS], axis=1)
-    stencils = np.stack([element.stencil.reshape(36, 4) for element in system.elements])
-    entries = (like(stencils, modulus) @ around.reshape(count, 4, -1)).reshape(count, 2, 2, 3, 3, rows, columns)
-    free = xp.pad(system.free, ((0, 0), (0, 0), (1, 1), (1, 1)))
-    for down, right in product(range(3), repeat=2):
-        neighbour = free[:, None, :, down : down + rows, right : right + columns]
-        entries[:, :, :, down, right] *= system.free[:, :, None] & neighbour
-    pattern, source = _pattern(rows, columns)
+    count, dim, *nodes = system.free.shape
+
+    def shifted(padded: Array, starts: tuple[int, ...]) -> Array:
+        return padded[(..., *(slice(start, start + side) for start, side in zip(starts, nodes, strict=True)))]
+
+    modulus = padded_samples(system.modulus, 1)
+    around = xp.stack([shifted(modulus, corner) for corner in corners(dim)], axis=1).reshape(count, 2**dim, -1)
+    stencils = np.stack([element.stencil.reshape(-1, 2**dim) for element in system.elements])
+    entries = (like(stencils, modulus) @ around).reshape(count, dim, dim, -1, *nodes)
+    free = xp.pad(system.free, [(0, 0)] * 2 + [(1, 1)] * dim)
+    for number, step in enumerate(product(range(3), repeat=dim)):
+        entries[:, :, :, number] *= system.free[:, :, None] & shifted(free, step)[:, None]
+    pattern, source = _pattern(tuple(nodes))
     return block_diagonal(pattern, xp.take(entries.reshape(count, -1), xp.asarray(source), axis=1))

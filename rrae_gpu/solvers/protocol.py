@@ -26,7 +26,7 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Solution:
-    displacement: Array  # (designs, cases, 2, rows + 1, columns + 1)
+    displacement: Array  # (designs, cases, dim, *nodes)
     status: Array  # of each design; it stays on the device, so that the host need not wait for it
 
     @classmethod

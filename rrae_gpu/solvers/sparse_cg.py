@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,21 +21,21 @@ from rrae_gpu.solvers.smoothing import chebyshev_weights, sweeps_on
 from rrae_gpu.solvers.system import System
 
 COARSEST_NODES = 128
-BYTES_PER_NODE = 2600
+BYTES_PER_NODE = {2: 2600, 3: 14_000}  # by dimension
 # On a CPU a larger matrix falls out of the cache. cuSPARSE's products are reported to fail on several million rows.
 GROUP_NODES = {"cpu": 30_000, "cuda": 2_000_000}
 SHIFT = 1e-12  # supports can make coarse basis functions dependent
 
 
 @lru_cache(maxsize=16)
-def _interpolation(rows: int, columns: int) -> Any:
+def _interpolation(nodes: tuple[int, ...]) -> Any:
     def linear(count: int) -> Any:
         fine = np.arange(count)
         at = (np.tile(fine, 2), np.concatenate([fine // 2, (fine + 1) // 2]))
         return scipy.sparse.csr_matrix((np.full(2 * count, 0.5), at))
 
-    plane = scipy.sparse.kron(linear(rows), linear(columns), format="csr")
-    return scipy.sparse.block_diag([plane, plane], format="csr")
+    component = reduce(partial(scipy.sparse.kron, format="csr"), map(linear, nodes))
+    return scipy.sparse.block_diag([component] * len(nodes), format="csr")
 
 
 class VCycle:
@@ -43,12 +43,12 @@ class VCycle:
 
     def __init__(self, system: System) -> None:
         self.system, self.transfers, xp = system, [], module_of(system.modulus)
-        rows, columns = system.free.shape[2:]
-        while rows * columns > COARSEST_NODES:
-            single = _interpolation(rows, columns)
+        nodes = system.free.shape[2:]
+        while math.prod(nodes) > COARSEST_NODES:
+            single = _interpolation(nodes)
             parts = (single, single.T.tocsr())
             self.transfers.append([block_diagonal(p, xp.tile(xp.asarray(p.data), (len(system), 1))) for p in parts])
-            rows, columns = rows // 2 + 1, columns // 2 + 1
+            nodes = tuple(side // 2 + 1 for side in nodes)
         self.build(system.modulus)
 
     def build(self, modulus: Array) -> None:
@@ -118,10 +118,10 @@ def _conjugate_gradients(cycle: VCycle, f: Array, u: Array, modulus: Array, tole
 
 class SparseCg:
     def bytes_per_design(self, shape: tuple[int, ...], cases: int) -> int:
-        return BYTES_PER_NODE * math.prod(side + 1 for side in shape)
+        return BYTES_PER_NODE[len(shape)] * math.prod(side + 1 for side in shape)
 
     def group_size(self, shape: tuple[int, ...], device: str, most: int, is_kept: bool) -> int:
-        return min(most, GROUP_NODES[device] // math.prod(side + 1 for side in shape))
+        return min(most, GROUP_NODES[device] * BYTES_PER_NODE[2] // self.bytes_per_design(shape, 1))
 
     def prepare(self, system: System, cases: int) -> VCycle:
         return VCycle(system)
@@ -130,8 +130,8 @@ class SparseCg:
         state.build(modulus)
 
     def solve(self, state: VCycle, loads: Array, guess: Array | None, tolerance: float) -> Solution:
-        xp, count = module_of(loads), len(loads)
-        modulus = xp.tile(xp.pad(state.system.modulus, ((0, 0), (0, 1), (0, 1))).reshape(count, -1), (1, 2))
+        xp, (count, _, dim, *_) = module_of(loads), loads.shape
+        modulus = xp.tile(xp.pad(state.system.modulus, [(0, 0)] + [(0, 1)] * dim).reshape(count, -1), (1, dim))
         displacement, solved = xp.empty(loads.shape), like(np.ones(count, bool), loads)
         for case in range(loads.shape[1]):
             f = loads[:, case].reshape(count, -1)

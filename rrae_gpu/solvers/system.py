@@ -11,8 +11,14 @@ import numpy as np
 
 from rrae_gpu.device import Array, module_of, to_host
 
-CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))  # (row, column) of an element's nodes
-STENCIL_SHAPE = (2, 2, 3, 3, 4)
+
+def corners(dim: int) -> list[tuple[int, ...]]:
+    """The array indices of an element's nodes."""
+    return list(product((0, 1), repeat=dim))
+
+
+def stencil_shape(dim: int) -> tuple[int, ...]:
+    return (dim, dim, *[3] * dim, 2**dim)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,29 +27,45 @@ class Element:
 
     stiffness: np.ndarray
 
+    @property
+    def dim(self) -> int:
+        return self.stiffness.shape[1]
+
     @cached_property
     def largest_eigenvalue(self) -> float:
-        return float(np.linalg.eigvalsh(self.stiffness.reshape(8, 8))[-1])
+        return float(np.linalg.eigvalsh(self.stiffness.reshape(self.dim * 2**self.dim, -1))[-1])
 
     @cached_property
     def stencil(self) -> np.ndarray:
-        """What each of a node's four elements adds to its row of K.
+        """What each of a node's elements adds to its row of K.
 
-        Indexed `[component, neighbour's component, 1 + row step, 1 + column step, element]`, with the
-        elements in the order of `CORNERS`: above left, above right, below left, below right.
+        Indexed `[component, neighbour's component, 1 + the step along each array axis, element]`, with the
+        elements in the order of `corners`. On a plane: above left, above right, below left, below right.
         """
-        stencil = np.zeros(STENCIL_SHAPE)
-        for (element, (row, column)), (other, (down, right)) in product(enumerate(CORNERS), repeat=2):
-            stencil[:, :, row + down, column + right, element] = self.stiffness[3 - element, :, other]
+        stencil = np.zeros(stencil_shape(self.dim))
+        for (element, place), (other, step) in product(enumerate(corners(self.dim)), repeat=2):
+            stencil[(..., *np.add(place, step), element)] = self.stiffness[-1 - element, :, other]
         return stencil
+
+    @cached_property
+    def couplings(self) -> tuple[float, ...]:
+        """The five distinct entries of an isotropic square: along, across, diagonal, twist and diagonal twist.
+
+        A cube's energy is a sum over the three planes, of one square's energy integrated through the third axis.
+        These are a sixth of that square's, so that the two faces' displacements are weighted by 2 and 1.
+        """
+        x, y = self.stiffness[0, 0].T[:2]
+        if self.dim == 2:
+            return x[1], x[2], x[3], y[1], y[3]
+        return x[1] / 4, x[6] / 2, x[7] / 2, y[1] / 2, y[3] / 2
 
 
 @dataclass(frozen=True)
 class System:
     """K = the sum over the elements of modulus times element matrix, for each design."""
 
-    modulus: Array  # (designs, rows, columns)
-    free: Array  # (designs, 2, rows + 1, columns + 1); False where a support holds the component
+    modulus: Array  # (designs, *elements)
+    free: Array  # (designs, dim, *nodes); False where a support holds the component
     elements: Sequence[Element]  # one for each design
 
     def __len__(self) -> int:

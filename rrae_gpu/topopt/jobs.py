@@ -50,7 +50,7 @@ class Progress(IntEnum):
 class Job:
     problem: Problem
     settings: Optimizer
-    start: Array | None = None  # (rows, columns), on the backend's device; a uniform grey if None
+    start: Array | None = None  # a design, on the backend's device; a uniform grey if None
     is_shaped: bool = False  # the start is a design already, which projection's continuation would only blur
     limits: Limits = NO_LIMITS
     is_polish: bool = False  # only `max_iterations` steps were asked for
@@ -106,10 +106,8 @@ class Job:
     def uniform_density(self) -> float:
         """The grey that meets the volume. Raises `InputError` if the job is impossible."""
         least, most, volume = self.solid.mean(), 1 - self.problem.mesh.void.mean(), self.settings.volume_fraction
-        if self.filter_radius > MOST_RADIUS:
-            raise InputError(
-                f"manufacturing.min_member is past the limit of {MOST_RADIUS / MEMBER_MARGIN:.0f} elements."
-            )
+        if self.filter_radius > (widest := MOST_RADIUS[self.problem.domain.dim]):
+            raise InputError(f"manufacturing.min_member is past the limit of {int(widest / MEMBER_MARGIN)} elements.")
         if self.is_limited:
             if self.limits.peak_stress:
                 refuse_wide_exclusion(self.problem)
@@ -168,10 +166,12 @@ def first_design(jobs: Sequence[Job], backend: Backend) -> Array:
 def load_scales(jobs: Sequence[Job], meshes: Meshes) -> tuple[np.ndarray, np.ndarray]:
     """Factors that give the forces a total of 1 and the weighted compliance, and the unit of that compliance.
 
-    Optimizing in these units makes a design independent of the size of its loads and of its modulus.
+    Optimizing in these units makes a design independent of the size of its loads and of its modulus. In 3D the largest
+    nodal force is 1, as in top3d, whose search for the multiplier is then followed step for step.
     """
     count, cases = meshes.weights.shape
     forces, weights = meshes.forces.reshape(count, cases, meshes.grid.dim, -1), np.sqrt(meshes.weights)
-    total = (np.sqrt((forces * forces).sum(axis=2)).sum(axis=2) * weights).max(axis=1)
-    stiffness = [job.problem.material.youngs_modulus * job.problem.domain.thickness for job in jobs]
+    sizes = np.sqrt((forces * forces).sum(axis=2))
+    total = ((sizes.sum(axis=2) if meshes.grid.dim == 2 else sizes.max(axis=2)) * weights).max(axis=1)
+    stiffness = [job.problem.material.youngs_modulus * job.problem.domain.element_depth for job in jobs]
     return (weights / total[:, None]).reshape(count, cases, 1, *[1] * meshes.grid.dim), total**2 / stiffness

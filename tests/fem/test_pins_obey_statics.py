@@ -57,7 +57,7 @@ def test_reactions_that_do_not_balance_are_noticed(monkeypatch):
 def test_a_pin_only_pushes_and_only_toward_its_load(angle, radius, shift):
     load = {"region": "eye", "angle": angle, "magnitude": 7}
     config = part((14, 12), holes={"eye": (8 + shift, 6, radius)}, supports={"w": {"x": 0}}, loads={"pin": load})
-    mesh, direction = config.problem.mesh, np.array(config.problem.loads["pin"].direction)
+    mesh, direction = config.problem.mesh, np.array(config.problem.loads["pin"].direction(2))
     nodes = mesh.nodes["loads.pin"]
     forces, outward = mesh.forces[0][:, *nodes.T].T * [1, -1], mesh.grid.positions(nodes) - [8 + shift, 6]
     np.testing.assert_allclose(forces.sum(axis=0), 7 * direction, atol=1e-9)
@@ -96,7 +96,7 @@ def test_a_beam_on_three_pins_puts_five_eighths_on_the_middle_one():
 def test_pins_stay_in_place_so_that_the_load_does_all_the_work():
     config = CRANK.changed({"loads": {"tip": {"x": 70, "y": "top", "magnitude": 100, "angle": 30}}})
     found = rg.analyze(config, solid(config))
-    assert found.displacement[0, 28] @ config.problem.loads["tip"].direction * 100 == pytest.approx(found.compliance)
+    assert found.displacement[0, 28] @ config.problem.loads["tip"].direction(2) * 100 == pytest.approx(found.compliance)
 
 
 def test_a_load_on_a_support_is_part_of_its_reaction():

@@ -6,7 +6,7 @@ import torch
 
 import rrae_gpu as rg
 from rrae_gpu.fem import responses
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.fem.model import Accuracy, Model
 from rrae_gpu.solvers import direct
 from rrae_gpu.solvers.assembly import assemble
@@ -21,7 +21,7 @@ from rrae_gpu.solvers.system import System
 
 MESH = rg.cantilever((30, 36)).mesh
 MODULUS = np.random.default_rng(0).uniform(0.2, 1, (1, 36, 30))
-SYSTEM = System(MODULUS, MESH.free[None], [plane_stress(0.3)])
+SYSTEM = System(MODULUS, MESH.free[None], [element_of(0.3, 2)])
 
 
 def kernels_cycle():

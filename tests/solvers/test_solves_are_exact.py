@@ -8,7 +8,7 @@ from support import textbook
 from support.textbook import distance
 
 import rrae_gpu as rg
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.solvers import direct
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.solvers.multigrid import layout
@@ -18,7 +18,7 @@ from rrae_gpu.solvers.system import System
 
 
 def test_the_element_has_exactly_three_rigid_motions():
-    values = np.linalg.eigvalsh(plane_stress(0.3).stiffness.reshape(8, 8))
+    values = np.linalg.eigvalsh(element_of(0.3, 2).stiffness.reshape(8, 8))
     assert abs(values[:3]).max() < 1e-14
     assert values[3] > 0.1
 
@@ -116,14 +116,14 @@ def test_a_stalled_design_is_solved_directly(path, monkeypatch):
 @pytest.mark.parametrize("side", [32, 101, 256])
 def test_the_number_of_steps_does_not_grow_with_the_grid(side):
     mesh = rg.cantilever((side, side)).mesh
-    workspace = Multigrid().prepare(System(np.ones((1, side, side)), mesh.free[None], [plane_stress(0.3)]), 1)
+    workspace = Multigrid().prepare(System(np.ones((1, side, side)), mesh.free[None], [element_of(0.3, 2)]), 1)
     Multigrid().solve(workspace, mesh.forces[None], None, 1e-8)
     assert 0 < workspace.info[0, layout.CG_STEPS] <= 14
 
 
 def test_the_coarsest_grids_inverses_are_symmetric_as_cg_needs():
     mesh, modulus = rg.mbb_beam((150, 150)).mesh, np.random.default_rng(0).uniform(0.01, 1, (1, 150, 150))
-    workspace = Multigrid().prepare(System(modulus, mesh.free[None], [plane_stress(0.3)]), 1)
+    workspace = Multigrid().prepare(System(modulus, mesh.free[None], [element_of(0.3, 2)]), 1)
     Multigrid().solve(workspace, mesh.forces[None], None, 1e-8)
     level = workspace.levels[-2]
     rows, count, block = level[layout.ROWS], 2 * level[layout.COLUMNS], level[layout.BLOCK]

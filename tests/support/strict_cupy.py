@@ -14,7 +14,7 @@ from rrae_gpu.kernels import cpu
 FUNCTIONS = """amax arange ascontiguousarray broadcast_to concatenate einsum empty eye flip isfinite maximum minimum
 moveaxis ones ones_like pad sqrt stack take tanh tile where zeros""".split()  # noqa: SIM905
 ATTRIBUTES = """T all any astype clip copy dtype item max mean min ndim ravel reshape shape size sum
-swapaxes tolist""".split()  # noqa: SIM905
+swapaxes tolist transpose""".split()  # noqa: SIM905
 SPARSE_ATTRIBUTES = ("col", "data", "diagonal", "row", "shape", "tocoo")
 OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor"
 

@@ -12,18 +12,20 @@ import numpy as np
 from rrae_gpu.kernels.crew import (
     END_PART, FIRST_PART, FIRST_SUM, SECOND_SUM, deposit, end, gathered, is_leader, part_end, part_start, start, sync,
 )  # fmt: skip
-from rrae_gpu.kernels.team import (
-    Array, load, narrow, single, spread, store, stride, team_sum, where_positive, whole, wide, widen,
+from rrae_gpu.kernels.dimensions import DIM
+from rrae_gpu.kernels.team import Array, load, single, spread, store, stride, team_sum, whole, wide
+from rrae_gpu.kernels.vectors import (
+    inner, masked, minus, narrowed, plus, scaled, store_vector, summed, times, uniform, vector, widened,
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.cycle import v_cycle
 from rrae_gpu.solvers.multigrid.hierarchy import build_hierarchy, prepare_fine
 from rrae_gpu.solvers.multigrid.layout import (
     CASE_PLANES, CASES, CG_STEPS, COARSE_PLANES, DEPTH, DIRECTION, DISPLACEMENT, FORCE, FREE, MEMORY, MODULUS,
-    MODULUS32, PAST, PAST_FORCES, PITCH, PREVIOUS, RIGHT_SIDE, SCALE, SIZE, SOLUTION, SOLVES, STALENESS, STALLED,
+    MODULUS32, PAST, PAST_FORCES, PREVIOUS, RIGHT_SIDE, SCALE, SIZE, SOLUTION, SOLVES, STALENESS, STALLED,
     TOLERANCE, plane,
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.near import fetch_coarsest
-from rrae_gpu.solvers.multigrid.operators import both, coefficients, coefficients32, fine_force, store_both
+from rrae_gpu.solvers.multigrid.operators import coefficients, coefficients32, fine_force, steps_of
 from rrae_gpu.solvers.protocol import MOST_STEPS, ROUNDING
 
 TRUSTED = np.float64(1e-5)  # how far the running residual may fall before it is replaced
@@ -33,22 +35,19 @@ REBUILD_AFTER = 14  # CG steps on one hierarchy
 
 def true_residual(work: Array, state: Array, info: Array, level: Array, load_case: int) -> tuple[float, float]:
     """Store f - K u in RIGHT_SIDE. Returns its squared norm, and the squared norm at which to stop."""
-    size, pitch, modulus, k = level[SIZE], level[PITCH], plane(level, MODULUS), coefficients(info)
+    size, steps, modulus, k = level[SIZE], steps_of(level), plane(level, MODULUS), coefficients(info)
     u, f = plane(level, DISPLACEMENT + CASE_PLANES * load_case), plane(level, FORCE + CASE_PLANES * load_case)
     residual, scale, tolerance = plane(level, RIGHT_SIDE), plane(level, SCALE), info[TOLERANCE]
     last_norm, last_allowed = wide(0), wide(0)
     for part in range(level[FIRST_PART], level[END_PART]):
         norm, allowed = spread(wide(0)), spread(wide(0))
         for i in range(part_start(level, part), part_end(level, part), stride()):
-            force = fine_force(state, u + i, modulus + i, size, pitch, k)
-            fx, fy = load(state, f + i), load(state, f + size + i)
-            x = where_positive(widen(load(work, scale + i)), fx - force[0])
-            y = where_positive(widen(load(work, scale + size + i)), fy - force[1])
-            store(work, residual + i, narrow(x))
-            store(work, residual + size + i, narrow(y))
-            norm += x * x + y * y
-            ux, uy, noise = load(state, u + i), load(state, u + size + i), ROUNDING * load(state, modulus + i)
-            allowed += tolerance * tolerance * (fx * fx + fy * fy) + noise * noise * (ux * ux + uy * uy)
+            force, wanted = fine_force(state, u + i, modulus + i, steps, k), vector(state, f + i, size)
+            rest = masked(widened(vector(work, scale + i, size)), minus(wanted, force))
+            moved, noise = vector(state, u + i, size), ROUNDING * load(state, modulus + i)
+            store_vector(work, residual + i, size, narrowed(rest))
+            norm += inner(rest, rest)
+            allowed += tolerance * tolerance * inner(wanted, wanted) + noise * noise * inner(moved, moved)
         last_norm = deposit(info, level, FIRST_SUM, part, team_sum(norm))
         last_allowed = deposit(info, level, SECOND_SUM, part, team_sum(allowed))
     norm_sum = gathered(info, level, FIRST_SUM, last_norm, True)
@@ -57,15 +56,14 @@ def true_residual(work: Array, state: Array, info: Array, level: Array, load_cas
 
 def multiply(work: Array, info: Array, level: Array, source: int, target: int) -> float:
     """`target` = K `source`. Returns their dot product."""
-    size, pitch, modulus, scale = level[SIZE], level[PITCH], plane(level, MODULUS32), plane(level, SCALE)
+    size, steps, modulus, scale = level[SIZE], steps_of(level), plane(level, MODULUS32), plane(level, SCALE)
     k, last = coefficients32(info), wide(0)
     for part in range(level[FIRST_PART], level[END_PART]):
         total = spread(single(0))
         for i in range(part_start(level, part), part_end(level, part), stride()):
-            force = fine_force(work, source + i, modulus + i, size, pitch, k)
-            total += force[0] * load(work, source + i) + force[1] * load(work, source + size + i)
-            free = both(work, scale + i, size)
-            store_both(work, target + i, size, (where_positive(free[0], force[0]), where_positive(free[1], force[1])))
+            force = fine_force(work, source + i, modulus + i, steps, k)
+            total += inner(force, vector(work, source + i, size))
+            store_vector(work, target + i, size, masked(vector(work, scale + i, size), force))
         last = deposit(info, level, FIRST_SUM, part, team_sum(total))
     return gathered(info, level, FIRST_SUM, last, True)
 
@@ -73,11 +71,10 @@ def multiply(work: Array, info: Array, level: Array, source: int, target: int) -
 def dot(work: Array, info: Array, level: Array, left: int, right: int) -> float:
     size, last = level[SIZE], wide(0)
     for part in range(level[FIRST_PART], level[END_PART]):
-        x, y = spread(single(0)), spread(single(0))
+        totals = uniform(spread(single(0)))
         for i in range(part_start(level, part), part_end(level, part), stride()):
-            x += load(work, left + i) * load(work, right + i)
-            y += load(work, left + size + i) * load(work, right + size + i)
-        last = deposit(info, level, FIRST_SUM, part, team_sum(x + y))
+            totals = plus(totals, times(vector(work, left + i, size), vector(work, right + i, size)))
+        last = deposit(info, level, FIRST_SUM, part, team_sum(summed(totals)))
     return gathered(info, level, FIRST_SUM, last, True)
 
 
@@ -85,8 +82,8 @@ def blend(work: Array, level: Array, target: int, keep: float, source: int, add:
     """`target` = keep `target` + add `source`."""
     size, a, b = level[SIZE], single(keep), single(add)
     for i in range(start(level), end(level), stride()):
-        old, other = both(work, target + i, size), both(work, source + i, size)
-        store_both(work, target + i, size, (a * old[0] + b * other[0], a * old[1] + b * other[1]))
+        old, other = vector(work, target + i, size), vector(work, source + i, size)
+        store_vector(work, target + i, size, plus(scaled(a, old), scaled(b, other)))
     sync(level)
 
 
@@ -99,20 +96,17 @@ def advance(
     for part in range(level[FIRST_PART], level[END_PART]):
         norm = spread(single(0))
         for i in range(part_start(level, part), part_end(level, part), stride()):
-            old, along = both(state, u + i, size), both(work, direction + i, size)
-            rest, push = both(work, residual + i, size), both(work, force + i, size)
-            x, y = rest[0] - step * push[0], rest[1] - step * push[1]
-            store_both(
-                state, u + i, size, (old[0] + wide(step) * widen(along[0]), old[1] + wide(step) * widen(along[1]))
-            )
-            store_both(work, residual + i, size, (x, y))
-            norm += x * x + y * y
+            moved = plus(vector(state, u + i, size), scaled(wide(step), widened(vector(work, direction + i, size))))
+            rest = minus(vector(work, residual + i, size), scaled(step, vector(work, force + i, size)))
+            store_vector(state, u + i, size, moved)
+            store_vector(work, residual + i, size, rest)
+            norm += inner(rest, rest)
         last = deposit(info, level, FIRST_SUM, part, team_sum(norm))
     return gathered(info, level, FIRST_SUM, last, True)
 
 
 def past_change(level: Array, load_case: int, solve_number: int) -> int:
-    return plane(level, PAST + 2 * (MEMORY * load_case + solve_number % MEMORY))
+    return plane(level, PAST + DIM * (MEMORY * load_case + solve_number % MEMORY))
 
 
 def extrapolate(work: Array, state: Array, info: Array, level: Array, load_case: int, solves: int) -> None:
@@ -120,14 +114,14 @@ def extrapolate(work: Array, state: Array, info: Array, level: Array, load_case:
     u, previous = plane(level, DISPLACEMENT + CASE_PLANES * load_case), plane(level, PREVIOUS + CASE_PLANES * load_case)
     size, newest = level[SIZE], past_change(level, load_case, solves)
     for i in range(start(level), end(level), stride()):
-        now, before = both(state, u + i, size), both(state, previous + i, size)
-        store_both(work, newest + i, size, (narrow(now[0] - before[0]), narrow(now[1] - before[1])))
-        store_both(state, previous + i, size, now)
+        now, before = vector(state, u + i, size), vector(state, previous + i, size)
+        store_vector(work, newest + i, size, narrowed(minus(now, before)))
+        store_vector(state, previous + i, size, now)
     sync(level)
     for age in range(min(solves, MEMORY)):
-        change, force = past_change(level, load_case, solves - age), plane(level, PAST_FORCES + 2 * age)
+        change, force = past_change(level, load_case, solves - age), plane(level, PAST_FORCES + DIM * age)
         for newer in range(age):
-            overlap = dot(work, info, level, change, plane(level, PAST_FORCES + 2 * newer))
+            overlap = dot(work, info, level, change, plane(level, PAST_FORCES + DIM * newer))
             blend(work, level, change, wide(1), past_change(level, load_case, solves - newer), -overlap)
         energy = multiply(work, info, level, change, force)
         inverse = 1 / energy if energy > INDEPENDENT else wide(0)
@@ -180,11 +174,11 @@ def wipe(work: Array, state: Array, levels: Array, load_case: int) -> None:
     """A solve that broke down may have left NaNs in its displacement, and in any float32 plane but the supports."""
     fine, zero = levels[0], spread(wide(0))
     for i in range(start(fine), end(fine), stride()):
-        store_both(state, plane(fine, DISPLACEMENT + CASE_PLANES * load_case) + i, fine[SIZE], (zero, zero))
+        store_vector(state, plane(fine, DISPLACEMENT + CASE_PLANES * load_case) + i, fine[SIZE], uniform(zero))
     for number in range(levels[0, DEPTH]):
         level = levels[number]
-        for own in range(whole(COARSE_PLANES) if number > 0 else whole(PAST + 2 * MEMORY * level[CASES])):
-            if number > 0 or own < FREE or own > FREE + 1:
+        for own in range(whole(COARSE_PLANES) if number > 0 else whole(PAST + DIM * MEMORY * level[CASES])):
+            if number > 0 or own < FREE or own >= FREE + DIM:
                 for i in range(start(level), end(level), stride()):
                     store(work, plane(level, own) + i, spread(single(0)))
 

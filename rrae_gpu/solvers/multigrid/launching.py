@@ -12,12 +12,14 @@ import numpy as np
 
 from rrae_gpu.device import to_host
 from rrae_gpu.kernels import crew
+from rrae_gpu.kernels.dimensions import specialised
 from rrae_gpu.solvers.multigrid import layout
 from rrae_gpu.solvers.multigrid.workspace import Workspace
 
 Kernel = Callable[..., None]
 Example = Callable[[], Workspace]  # of two designs
-EXAMPLE_SHAPE, EXAMPLE_MEMBERS = (127, 129), 3  # about the smallest design that a crew works on
+EXAMPLE_SHAPES = {2: (127, 129), 3: (23, 25, 27)}  # about the smallest designs that a crew works on
+EXAMPLE_MEMBERS = 3
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +82,7 @@ def run(workspace: Workspace, kernel: Kernel, example: Example, due: np.ndarray 
 
     On CUDA, any mode but the plain one must first pass a test on the small workspace that `example` makes.
     """
-    executor, parts = _executor(workspace), workspace.fine[crew.PARTS]
+    kernel, executor, parts = specialised(kernel, workspace.dim), _executor(workspace), workspace.fine[crew.PARTS]
     due = np.arange(len(workspace.work)) if due is None else due
     members = executor.crew_size(parts, len(due)) if parts > 1 and len(due) else 1
     fits_near = layout.near_bytes(workspace.levels) <= executor.near_capacity()

@@ -7,6 +7,7 @@ The last row of `levels` describes the copy. Near memory does not outlast a laun
 from __future__ import annotations
 
 from rrae_gpu.kernels.crew import MEMBER
+from rrae_gpu.kernels.dimensions import DIM
 from rrae_gpu.kernels.team import HAS_NEAR, Array, barrier, first, load, near_doubles, near_singles, store, stride
 from rrae_gpu.solvers.multigrid.coarsest import factorise, solve_coarsest
 from rrae_gpu.solvers.multigrid.layout import DENSE, DEPTH, INVERSES, IS_NEAR, RIGHT_SIDE, SIZE, SOLUTION, plane
@@ -43,8 +44,8 @@ def solve_near(work: Array, levels: Array) -> None:
     """It follows `fetch_coarsest`."""
     level, near = levels[levels[0, DEPTH] - 1], levels[levels[0, DEPTH]]
     if is_near(level):
-        copy(work, plane(level, RIGHT_SIDE), near_singles(work), plane(near, RIGHT_SIDE), 2 * level[SIZE])
+        copy(work, plane(level, RIGHT_SIDE), near_singles(work), plane(near, RIGHT_SIDE), DIM * level[SIZE])
         solve_coarsest(near_singles(work), near)
-        copy(near_singles(work), plane(near, SOLUTION), work, plane(level, SOLUTION), 2 * level[SIZE])
+        copy(near_singles(work), plane(near, SOLUTION), work, plane(level, SOLUTION), DIM * level[SIZE])
     else:
         solve_coarsest(work, level)

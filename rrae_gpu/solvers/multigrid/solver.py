@@ -19,11 +19,11 @@ LARGE_CHANGE = 0.2  # of a modulus: after it, old coarse operators cost more CG 
 
 
 def cuda_example(element: Element) -> Workspace:
-    """Two plates of uneven moduli, held along one edge."""
-    xp, random, (rows, columns) = array_module("cuda"), np.random.default_rng(0), launching.EXAMPLE_SHAPE
-    free = np.ones((2, 2, rows + 1, columns + 1), bool)
+    """Two parts of uneven moduli, held on one side."""
+    xp, random, shape = array_module("cuda"), np.random.default_rng(0), launching.EXAMPLE_SHAPES[element.dim]
+    free = np.ones((2, element.dim, *(side + 1 for side in shape)), bool)
     free[..., 0] = False
-    modulus = xp.asarray(random.uniform(0.1, 1, (2, rows, columns)))
+    modulus = xp.asarray(random.uniform(0.1, 1, (2, *shape)))
     workspace = Workspace(System(modulus, xp.asarray(free), [element] * 2), cases=1)
     workspace.set_loads(xp.asarray(random.random(free.shape) * free)[:, None])
     workspace.info[:, layout.TOLERANCE] = 1e-8
@@ -46,7 +46,7 @@ class Multigrid:
         return Workspace(system, cases)
 
     def update(self, state: Workspace, modulus: Array) -> None:
-        change = abs(state.modulus - modulus).max(axis=(1, 2))
+        change = abs(state.modulus - modulus).max(axis=tuple(range(1, modulus.ndim)))
         state.modulus[...], staleness = modulus, state.info[:, layout.STALENESS]
         staleness *= (change <= LARGE_CHANGE) & (staleness < cg.REBUILD_AFTER)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rrae_gpu.config import Optimizer
 from rrae_gpu.device import Array, to_host
-from rrae_gpu.fem.element import plane_stress
+from rrae_gpu.fem.element import element_of
 from rrae_gpu.fem.model import Accuracy, Model
 from rrae_gpu.problem.definition import mbb_beam
 from rrae_gpu.problem.mesh import Meshes
@@ -18,9 +18,10 @@ from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.solvers.driver import rescue
 from rrae_gpu.solvers.multigrid import launching
 from rrae_gpu.solvers.multigrid import layout as solver_layout
-from rrae_gpu.solvers.multigrid.workspace import Workspace, plan
+from rrae_gpu.solvers.multigrid.workspace import Workspace, plan, stored_axes
 from rrae_gpu.solvers.protocol import Solution
 from rrae_gpu.solvers.system import System
+from rrae_gpu.topopt.design_map import per_design
 from rrae_gpu.topopt.fused import layout
 from rrae_gpu.topopt.fused.filters import cone_taps, padded_size
 from rrae_gpu.topopt.fused.update import optimize_design
@@ -42,16 +43,17 @@ class FusedBatch:
         )
         self.next_sharing = np.array([0 if job.problem.mesh.is_indeterminate else math.inf for job in jobs])
         self.news = ""
-        self.elements = [plane_stress(job.problem.material.poisson_ratio) for job in jobs]
+        self.elements = [element_of(job.problem.material.poisson_ratio, meshes.grid.dim) for job in jobs]
         self.progress, self.iterations = np.full(len(jobs), Progress.NEW), np.zeros(len(jobs), int)
 
         shape, cases = meshes.grid.shape, self.loads.shape[1]
         levels, _, solver_state = plan(shape, cases, backend.device)
         reach = math.ceil(max(job.settings.filter_radius for job in jobs)) - 1
         self.start, self.size = solver_state + int(levels[0, solver_layout.BASE]), int(levels[0, solver_layout.SIZE])
-        self.log = layout.TAPS + layout.TAP_SIZE * (2 * reach + 1) ** 2
-        state_size = self.start + layout.PADDED * self.size + padded_size(max(shape), min(shape), reach)
-        info, own = self._info(jobs, reach, min(shape)), solver_layout.INFO.size
+        self.log = layout.TAPS + layout.TAP_SIZE * (2 * reach + 1) ** len(shape)
+        stored = [shape[axis] for axis in stored_axes(shape)]
+        state_size = self.start + layout.PADDED * self.size + padded_size(stored, reach)
+        info, own = self._info(jobs, reach, stored), solver_layout.INFO.size
         system = System(self.xp.zeros(solid.shape), self.free, self.elements)
         self.workspace = Workspace(system, cases, state_size - solver_state, info.shape[1] - own)
         self.workspace.info[:, own:] = self.xp.asarray(info[:, own:])
@@ -59,19 +61,19 @@ class FusedBatch:
         self.workspace.set_loads(self.loads)
 
         moves = widest_move(info[:, layout.MOVE_LIMIT], info[:, layout.BETA])
-        self._plane(layout.MOVE)[...] = self.xp.asarray(moves[:, None, None])
+        self._plane(layout.MOVE)[...] = per_design(moves, solid)
         self._plane(layout.DESIGN)[...] = first_design(jobs, backend)
         self._plane(layout.LOW)[...] = solid
         self._plane(layout.HIGH)[...] = ~void
         self._plane(layout.INSIDE)[...] = 1
         self._plane(layout.VOLUME_GRADIENT)[...] = 1
 
-    def _info(self, jobs: Sequence[Job], reach: int, columns: int) -> np.ndarray:
+    def _info(self, jobs: Sequence[Job], reach: int, stored: list[int]) -> np.ndarray:
         most_iterations = max(job.settings.max_iterations for job in jobs)
         info = np.zeros((len(jobs), self.log + layout.LOG_ENTRY_SIZE * most_iterations))
         for row, job in zip(info, jobs, strict=True):
             settings, material = job.settings, job.problem.material
-            taps = cone_taps(settings.filter_radius, reach, columns)
+            taps = cone_taps(settings.filter_radius, reach, stored)
             row[layout.TAPS : layout.TAPS + taps.size] = taps.ravel()
             entries = {
                 layout.START: self.start,
@@ -118,9 +120,8 @@ class FusedBatch:
         info = self.workspace.info
         info[:, layout.BUDGET] = self.xp.asarray(budgets)
         due = np.flatnonzero(self.progress < Progress.CONVERGED)
-        launching.run(self.workspace, optimize_design, partial(cuda_example, self.backend), due)
-        counters = to_host(info[:, : layout.COUNTERS.size])
-        self.progress, self.iterations = counters[:, [layout.PROGRESS, layout.ITERATIONS]].astype(int).T
+        launching.run(self.workspace, optimize_design, partial(cuda_example, self.backend, self.workspace.dim), due)
+        self.progress, self.iterations = to_host(info[:, layout.PROGRESS : layout.ITERATIONS + 1]).astype(int).T
 
     def _share_pin_forces(self, members: np.ndarray) -> None:
         """The compliance is nearly least at these forces, so holding them for some steps hardly changes it."""
@@ -142,9 +143,9 @@ class FusedBatch:
         workspace.info[chosen, layout.PROGRESS] = self.xp.asarray(progress)
 
 
-def cuda_example(backend: Backend) -> Workspace:
+def cuda_example(backend: Backend, dim: int) -> Workspace:
     """Two beams that are about to take two steps."""
-    beam = mbb_beam(launching.EXAMPLE_SHAPE[::-1])
+    beam = mbb_beam(launching.EXAMPLE_SHAPES[dim][::-1])
     jobs = [Job(beam, Optimizer(volume_fraction=volume, projection=True)) for volume in (0.4, 0.6)]
     workspace = FusedBatch(jobs, backend).workspace
     workspace.info[:, layout.BUDGET] = 2

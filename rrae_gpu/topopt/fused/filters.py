@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from rrae_gpu.kernels.crew import (
     END_PART, FIRST_PART, FIRST_SUM, deposit, end, gathered, part_end, part_start, row_end, row_start, start, sync,
 )  # fmt: skip
+from rrae_gpu.kernels.dimensions import DIM
 from rrae_gpu.kernels.team import (
     ALIGN, Array, Pack, column_stride, first_column, item, load, maximum, minimum, power, row_stride, spread, store,
     store_first, stride, team_sum, where_positive, whole, wide,
 )  # fmt: skip
-from rrae_gpu.solvers.multigrid.layout import COLUMNS, MODULUS, PITCH, ROWS, plane
+from rrae_gpu.solvers.multigrid.layout import COLUMNS, LAYERS, MODULUS, PITCH, ROWS, SLAB, layer_and_row, plane
 from rrae_gpu.topopt.fused.layout import (
     BETA, DENSITY, DESIGN, FILTERS_DENSITY, HIGH, INSIDE, LOW, NORMALISER, PADDED, PENALTY, REACH, SLOPE, TAP_COUNT,
     TAP_OFFSET, TAP_SIZE, TAP_WEIGHT, TAPS, VOID_MODULUS, field,
@@ -19,33 +22,44 @@ from rrae_gpu.topopt.fused.layout import (
 from rrae_gpu.topopt.jobs import NEGLIGIBLE
 
 
-def cone_taps(radius: float, reach: int, columns: int) -> np.ndarray:
-    """`(offset, weight)` of the weights max(0, radius - distance), on rows of `columns` padded by `reach`."""
-    down, right = np.mgrid[-reach : reach + 1, -reach : reach + 1]
-    weight = radius - np.hypot(down, right)
-    return np.stack([down * (columns + reach) + right, weight], axis=-1)[weight > 0]
+def cone_taps(radius: float, reach: int, shape: list[int]) -> np.ndarray:
+    """`(offset, weight)` of the weights max(0, radius - distance), on a stored `shape` that is padded by `reach`."""
+    steps = np.indices([2 * reach + 1] * len(shape)) - reach
+    weight, offset = radius - np.hypot.reduce(steps), 0
+    for step, side in zip(steps, shape, strict=True):
+        offset = offset * (side + reach) + step
+    return np.stack([offset, weight], axis=-1)[weight > 0]
 
 
-def padded_size(rows: int, columns: int, reach: int) -> int:
-    return (rows + 2 * reach + 1) * (columns + reach) + 2 * ALIGN
+def padded_size(shape: list[int], reach: int) -> int:
+    return (shape[0] + 2 * reach + 2) * math.prod(side + reach for side in shape[1:]) + 2 * ALIGN
+
+
+def element_rows(level: Array) -> int:
+    """Through all layers."""
+    return (level[LAYERS] - (DIM - 2)) * (level[ROWS] - 1)
 
 
 def convolve(state: Array, info: Array, level: Array, source: int, target: int) -> None:
     """`target` = H `source`, where H holds the cone's weights. The two may be the same plane."""
-    rows, columns, pitch, reach = level[ROWS] - 1, level[COLUMNS] - 1, level[PITCH], whole(info[REACH])
-    padded, taps = field(info, level, PADDED) + reach * (columns + reach + 1), whole(info[TAP_COUNT])
-    for row in range(row_start(level, rows), row_end(level, rows), row_stride()):
+    rows, columns, count, reach = level[ROWS] - 1, level[COLUMNS] - 1, element_rows(level), whole(info[REACH])
+    pitch, slab = columns + reach, (DIM - 2) * (rows + reach) * (columns + reach)
+    padded, taps = field(info, level, PADDED) + reach * (slab + pitch + 1), whole(info[TAP_COUNT])
+    for number in range(row_start(level, count), row_end(level, count), row_stride()):
+        layer, row = layer_and_row(number, rows)
+        own, copy = source + layer * level[SLAB] + row * level[PITCH], padded + layer * slab + row * pitch
         for column in range(first_column(), columns, column_stride()):
-            value = load(state, source + row * pitch + column)
-            store_first(state, padded + row * (columns + reach) + column, value, columns - column)
+            store_first(state, copy + column, load(state, own + column), columns - column)
     sync(level)
-    for row in range(row_start(level, rows), row_end(level, rows), row_stride()):
+    for number in range(row_start(level, count), row_end(level, count), row_stride()):
+        layer, row = layer_and_row(number, rows)
+        own, copy = target + layer * level[SLAB] + row * level[PITCH], padded + layer * slab + row * pitch
         for column in range(first_column(), columns, column_stride()):
-            at, total = padded + row * (columns + reach) + column, spread(wide(0))
+            at, total = copy + column, spread(wide(0))
             for tap in range(taps):
                 entry = TAPS + TAP_SIZE * tap
                 total += item(info, entry + TAP_WEIGHT) * load(state, at + whole(item(info, entry + TAP_OFFSET)))
-            store_first(state, target + row * pitch + column, total, columns - column)
+            store_first(state, own + column, total, columns - column)
     sync(level)
 
 

@@ -10,10 +10,11 @@ from rrae_gpu.kernels.team import (
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.cg import solve
 from rrae_gpu.solvers.multigrid.layout import (
-    CASE_PLANES, CASES, COLUMNS, DISPLACEMENT, MODULUS, PITCH, ROWS, SIZE, STALENESS, STALLED, plane,
+    CASE_PLANES, CASES, COLUMNS, DISPLACEMENT, MODULUS, SIZE, STALENESS, STALLED, plane,
 )  # fmt: skip
-from rrae_gpu.solvers.multigrid.operators import Coefficients, coefficients
-from rrae_gpu.topopt.fused.filters import convolve, lowered_power, prepare_filter, realise
+from rrae_gpu.solvers.multigrid.operators import coefficients, steps_of
+from rrae_gpu.topopt.fused.energy import element_energy
+from rrae_gpu.topopt.fused.filters import convolve, element_rows, lowered_power, prepare_filter, realise
 from rrae_gpu.topopt.fused.layout import (
     BETA, BETA_PERIOD, BETA_SINCE, BUDGET, CAPPED, CEILING, CONVERGED, DENSITY, DESIGN, FILTERS_DENSITY, FINAL_BETA,
     FLOOR, GRADIENT, HIGH, HISTORY, ITERATIONS, LAST_STEP, LOG_ENTRY_SIZE, LOGGED_CHANGE, LOGGED_COMPLIANCE, LOW,
@@ -27,22 +28,9 @@ from rrae_gpu.topopt.jobs import (
 LARGE_CHANGE = 0.0625  # after it, the old coarse operators cost more CG steps than new ones take to build
 
 
-def element_energy(state: Array, at: int, size: int, pitch: int, k: Coefficients) -> Pack:
-    """u^T K u of an element with unit modulus, as a sum over its stretch, shear and hourglass modes."""
-    top, bottom = load(state, at + 1) - load(state, at), load(state, at + pitch + 1) - load(state, at + pitch)
-    left = load(state, at + size + pitch) - load(state, at + size)
-    right = load(state, at + size + pitch + 1) - load(state, at + size + 1)
-    xx, yy = top + bottom, left + right
-    shear = 2.0 * (load(state, at + pitch) - load(state, at)) + (bottom - top)
-    shear += 2.0 * (load(state, at + size + 1) - load(state, at + size)) + (right - left)
-    hourglass = (bottom - top) * (bottom - top) + (right - left) * (right - left)
-    stretch = (k[0] + k[2]) * (xx * xx + yy * yy) - 2 * (k[3] - k[4]) * xx * yy
-    return -0.5 * (stretch + (k[1] + k[2]) * shear * shear + (k[0] + k[1]) * hourglass)
-
-
 def sensitivities(state: Array, info: Array, level: Array) -> float:
     """Set GRADIENT to minus the filtered compliance gradient, up to a divisor. Returns the compliance."""
-    size, pitch, k, penalty = level[SIZE], level[PITCH], coefficients(info), info[PENALTY]
+    size, steps, k, penalty = level[SIZE], steps_of(level), coefficients(info), info[PENALTY]
     density, gradient, slope = field(info, level, DENSITY), field(info, level, GRADIENT), field(info, level, SLOPE)
     normaliser, volume = field(info, level, NORMALISER), field(info, level, VOLUME_GRADIENT)
     modulus, u, cases = plane(level, MODULUS), plane(level, DISPLACEMENT), level[CASES]
@@ -52,7 +40,7 @@ def sensitivities(state: Array, info: Array, level: Array) -> float:
         for i in range(part_start(level, part), part_end(level, part), stride()):
             energy, value = spread(wide(0)), load(state, density + i)
             for load_case in range(cases):
-                energy += element_energy(state, u + load_case * CASE_PLANES * size + i, size, pitch, k)
+                energy += element_energy(state, u + load_case * CASE_PLANES * size + i, steps, k)
             compliance += load(state, modulus + i) * energy
             weight = value
             if is_filtered:
@@ -92,7 +80,7 @@ def prepare_step(state: Array, info: Array, level: Array) -> float:
             used += cost * x
         last = deposit(info, level, FIRST_SUM, part, team_sum(used))
     last = gathered(info, level, FIRST_SUM, last, True)
-    return last + info[VOLUME] * (level[ROWS] - 1) * (level[COLUMNS] - 1) - info[MATERIAL]
+    return last + info[VOLUME] * element_rows(level) * (level[COLUMNS] - 1) - info[MATERIAL]
 
 
 def step_planes(info: Array, level: Array) -> tuple[int, int, int]:
@@ -190,7 +178,7 @@ def update(state: Array, info: Array, level: Array) -> int:
     if is_leader(level):
         info[MATERIAL] = material
     sync(level)
-    error = material / ((level[ROWS] - 1) * (level[COLUMNS] - 1)) - info[VOLUME]
+    error = material / (element_rows(level) * (level[COLUMNS] - 1)) - info[VOLUME]
     if is_settled and is_steepest and (beta == 0 or max(error, -error) <= PROJECTED_VOLUME_ERROR):
         return CONVERGED
     return CAPPED if is_last else RUNNING
