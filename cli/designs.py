@@ -16,9 +16,9 @@ from .output import finish, print_json
 def check_output(out: Path, overwrite: bool, count: int = 1, dimensions: int = 2, is_design: bool = True) -> None:
     """Refuse a bad output file before the work, not after it."""
     from rrae_gpu.formats.files import refuse_existing
-    from rrae_gpu.formats.writing import check_format
+    from rrae_gpu.formats.writing import Kind, check_format
 
-    check_format(out, 1 if is_pattern(out) else count, dimensions, is_design)
+    check_format(out, 1 if is_pattern(out) else count, Kind(dimensions, is_design))
     refuse_existing(out, overwrite)
 
 
@@ -27,8 +27,9 @@ def check_outputs(out: Path, overwrite: bool, table: Path | None, source: Any, s
     from rrae_gpu.formats.naming import paths_of
     from rrae_gpu.inputs import read_names
 
-    names = read_names(table, rg.read_config(source, settings)) if table else [None]
-    check_output(out, overwrite, len(names))
+    config = rg.read_config(source, settings)
+    names = read_names(table, config) if table else [None]
+    check_output(out, overwrite, len(names), len(config.shape))
     for path in paths_of(out, names) if is_pattern(out) else ():
         check_output(path, overwrite)
 
@@ -88,9 +89,9 @@ def check(
     as_json: o.Json = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Analyse any design by FE, or a DXF as made. The problem defaults to the file's own, or a half-MBB beam."""
-    if out and design.suffix.lower() == ".dxf":
-        raise InputError("The check of a drawing has no grid to write its stress on. Leave out --out.")
+    """Analyse any design by FE, or a DXF or STL as made. The problem defaults to the file's own, or a half-MBB beam."""
+    if out and design.suffix.lower() in (".dxf", ".stl"):
+        raise InputError("The check of a CAD file has no grid to write its stress on. Leave out --out.")
     if out:
         check_output(out, overwrite, is_design=False)
     source, settings = o.problem_source(run, config, problem), o.settings(changes, {"domain.elements": elements})

@@ -26,7 +26,7 @@ Out = Annotated[
 RunOption = Annotated[Path | None, Option("--run", help="Take the problem from this run.")]
 ConfigOption = Annotated[Path | None, Option("--config", help="Take the problem from this config.")]
 Problem = Annotated[str | None, Option(help="A preset: mbb or cantilever.")]
-Elements = Annotated[str | None, Option(metavar="ACROSSxDOWN", help="The grid, such as 60x20.")]
+Elements = Annotated[str | None, Option(metavar="ACROSSxDOWN", help="The grid, such as 60x20, or 60x20x4 in 3D.")]
 Volume = Annotated[float | None, Option(help="The volume fraction of the whole grid.")]
 Qoi = Annotated[str, Option(help="max-stress, peak-stress, compliance, line or field.")]
 Limits = Annotated[

@@ -107,7 +107,7 @@ def _print_samples(records: list[dict[str, Any]], units: dict[str, str]) -> None
     titles = [key.replace("_", " ") + (f" ({unit})" if unit else "") for key, unit in zip(keys, own, strict=True)]
     print_table(["sample", *titles], rows)
     if any("as_made" in record for record in records):
-        print("These figures are of the outlines, as made.")
+        print("These figures are of the parts as made.")
     if len(records) > MOST_ROWS:
         print(f"... and {len(records) - MOST_ROWS} more; --json lists them all.")
 

@@ -1,4 +1,4 @@
-"""Checks on the arrays that users hand in."""
+"""Stacks of samples, and checks on the arrays that users hand in."""
 
 from __future__ import annotations
 
@@ -74,6 +74,16 @@ def as_designs(
     stack, single = as_stack(values, shape, name)
     refuse_where((stack < -overshoot) | (stack > 1 + overshoot), stack, name, "densities run from 0 to 1")
     return stack, single
+
+
+def own_axes(stack: Array) -> tuple[int, ...]:
+    """Those of one sample."""
+    return tuple(range(1, stack.ndim))
+
+
+def each_of(values: Array, stack: Array) -> Array:
+    """One number for each sample, shaped to broadcast against a stack."""
+    return values.reshape(-1, *[1] * (stack.ndim - 1))
 
 
 def one_each(values: list[T], count: int, name: str) -> list[T]:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from rrae_gpu.config_files import Source, read_config
 from rrae_gpu.device import Array, to_host
 from rrae_gpu.errors import InputError
@@ -19,11 +21,14 @@ from rrae_gpu.results import Result
 
 
 def _check_drawing(
-    problem: Source | Sequence[Source], path: Path, parameters: Parameters, settings: Settings | None
+    problem: Source | Sequence[Source],
+    path: Path,
+    parameters: Parameters,
+    settings: Settings | None,
+    device: str,
+    solver: str,
 ) -> Result:
-    from rrae_gpu.cad.as_made import as_made  # these import shapely
-    from rrae_gpu.cad.outline import Outline
-    from rrae_gpu.formats.dxf import read_dxf
+    from rrae_gpu.cad.making import Shape  # imports shapely
 
     if isinstance(problem, list | tuple):
         raise InputError("A drawing is checked under one problem at a time.")
@@ -31,8 +36,8 @@ def _check_drawing(
     if (problem is None and not settings) or (config.problem.preset != "custom" and not states_grid(config)):
         raise InputError(f"{path} holds no supports or loads. Give --config or --run, or --problem with --elements.")
     _ = config.problem.mesh  # refuses an ill-posed one
-    drawn = Outline(read_dxf(path, config.problem.domain.units))
-    return Result((Outcome(config, as_made=as_made(config, drawn)),), single=True)
+    shape, backend = Shape.read(config, path), analysis_backend(device, solver, np.broadcast_to(0, (1, *config.shape)))
+    return Result((Outcome(config, as_made=shape.as_made(backend)),), single=True)
 
 
 def check(
@@ -48,10 +53,10 @@ def check(
 
     `problem` is a problem, a config, a run or the path of one, or a list with one for each design. None means
     the problem that the design's file carries, or else a half-MBB beam on its grid. `parameters` gives config
-    keys a value for each sample. A DXF file gets the as-made check.
+    keys a value for each sample. A DXF file, or in 3D an STL file, gets the as-made check.
     """
-    if (file := as_file(design)) and Path(file.path).suffix.lower() == ".dxf":
-        return _check_drawing(problem, Path(file.path), parameters, settings)
+    if (file := as_file(design)) and file.suffix in (".dxf", ".stl"):
+        return _check_drawing(problem, Path(file.path), parameters, settings, device, solver)
     given = read_designs(problem, design, parameters, settings)
     result = assess(given.configs, given.stack, analysis_backend(device, solver, given.stack))
     outcomes, before, after = [], to_host(given.stack), to_host(result.stacks.density)

@@ -54,12 +54,16 @@ def _versions() -> dict[str, str]:
 
 
 def _tested(device: str) -> list[PathTest]:
-    faults = {solver: outcome_of(optimizes_exactly, Backend(device, solver)) for solver in METHODS}
+    def fault_of(backend: Backend) -> str | None:
+        flat, solid = (outcome_of(optimizes_exactly, backend, dim) for dim in (2, 3))
+        return flat or (solid and f"in 3D, {solid}")
+
+    faults = {solver: fault_of(Backend(device, solver)) for solver in METHODS}
     return [PathTest(device, solver, fault is None, fault) for solver, fault in faults.items()]
 
 
 def doctor() -> Diagnosis:
-    """Solve and optimize a tiny problem on each device with each solver, and check the answers."""
+    """Solve and optimize a tiny 2D and 3D problem on each device with each solver, and check the answers."""
     obstacle, gpus = cuda_obstacle(), []
     if obstacle:
         paths = _tested("cpu") + [PathTest("cuda", solver, None, obstacle) for solver in METHODS]

@@ -19,7 +19,7 @@ from rrae_gpu.fem.selftest import analysis_backend
 from rrae_gpu.formats.files import atomic, refuse_existing
 from rrae_gpu.formats.naming import is_pattern, paths_of
 from rrae_gpu.formats.reading import File, PathLike, read_companions
-from rrae_gpu.formats.writing import ARRAY_WRITERS, DRAWINGS, MESHES, WHOLE, Content, check_format, write_mesh
+from rrae_gpu.formats.writing import ARRAY_WRITERS, DRAWINGS, MESHES, WHOLE, Content, Kind, check_format, write_mesh
 from rrae_gpu.inputs import Parameters, as_file, read_designs
 from rrae_gpu.outcomes import AsMade, Figures, Outcome
 from rrae_gpu.overrides import Settings
@@ -60,6 +60,15 @@ def _beside(result: Result) -> dict[str, np.ndarray]:
     return {name: _column([record.get(name) for record in records]) for name in names}
 
 
+def _kind(result: Result, array: str) -> Kind:
+    return Kind(None if array == "displacement" else getattr(result.stacks, array).ndim - 1, array == "density")
+
+
+def _holds_design(result: Result, array: str, suffix: str) -> bool:
+    """Whether a picture can be read back as the design."""
+    return suffix == ".png" and array == "density" and len(result) == 1 and getattr(result.stacks, array).ndim == 3
+
+
 def _content(result: Result, array: str, suffix: str) -> Content:
     name = stored_name(result.qoi) if array == "response" and result.qoi else array
     stacks = {name: to_host(getattr(result.stacks, array))}
@@ -67,7 +76,9 @@ def _content(result: Result, array: str, suffix: str) -> Content:
         beside = {key: stack for key, stack in result.stacks.named().items() if key in KEPT_STACKS and key != name}
         stacks |= {key: to_host(stack) for key, stack in beside.items()}
         stacks |= {key: column for key, column in _beside(result).items() if key != name}
-    carries = result.configs and (suffix in WHOLE or (suffix == ".png" and array == "density" and len(result) == 1))
+    if suffix == ".png" and result.stacks.density is not None:  # a solid's stress is drawn on its shape
+        stacks.setdefault("density", to_host(result.stacks.density))
+    carries = result.configs and (suffix in WHOLE or _holds_design(result, array, suffix))
     return Content(stacks, result.single, configs_to_json(result.configs) if carries else None)
 
 
@@ -84,21 +95,19 @@ def _keep_design(result: Result, path: Path) -> Path:
     return kept
 
 
-def _write_drawing(result: Result, path: Path) -> Result:
-    from rrae_gpu.cad.as_made import as_made  # these import shapely
-    from rrae_gpu.cad.outline import outline
-    from rrae_gpu.formats.drawings import WRITERS
+def _write_drawing(result: Result, path: Path, backend: Backend) -> Result:
+    from rrae_gpu.cad.making import Shape  # imports shapely
 
-    outcome, config, density = result.outcomes[0], result.configs[0], to_host(result.stacks.density)[0]
-    part = outline(config.problem, density)
-    if not part.loops:
+    outcome, density = result.outcomes[0], to_host(result.stacks.density)[0]
+    part = Shape.of(result.configs[0], density)
+    if part.is_empty:
         kept = f" It is kept in {_keep_design(result, path)}." if outcome.optimization else ""
         raise NoOutlineError(
             f"The design has no outline: its density reaches only {density.max():.2f}, and the outline is at 0.5.{kept}"
         )
     with atomic(path) as temporary:
-        WRITERS[temporary.suffix](temporary, config.problem.domain, part.loops)
-    made = outcome.as_made or as_made(config, part)
+        part.write(temporary)
+    made = outcome.as_made or part.as_made(backend)
     if outcome.optimization and not made.ok:
         outcome = outcome.noting(f"the design itself is kept in {_keep_design(result, path)}")
     return replace(result, outcomes=(replace(outcome, as_made=made),))
@@ -111,11 +120,9 @@ def _in_grey_levels(result: Result, backend: Backend) -> Result:
     (own,) = rounded.outcomes
     outcome = replace(outcome, solve=own.solve, figures=own.figures, fingerprint=own.fingerprint)
     if outcome.as_made:
-        from rrae_gpu.cad.as_made import as_made  # these import shapely
-        from rrae_gpu.cad.outline import outline
+        from rrae_gpu.cad.making import Shape  # imports shapely
 
-        config = result.configs[0]
-        outcome = replace(outcome, as_made=as_made(config, outline(config.problem, stacks["density"][0])))
+        outcome = replace(outcome, as_made=Shape.of(result.configs[0], stacks["density"][0]).as_made(backend))
     if outcome.match:
         problems = [result.configs[0].problem]
         stacks["response"] = extract(outcome.match.qoi, problems, rounded.von_mises, rounded.compliance)
@@ -134,7 +141,7 @@ def _save_each(result: Result, pattern: Path, array: str, overwrite: bool, devic
     """No file is written if one of them exists. A sample that has nothing to write does not stop the others."""
     paths, parts = paths_of(pattern, [outcome.name for outcome in result.outcomes]), []
     for path in paths:
-        check_format(path, 1, getattr(result.stacks, array).ndim - 1, array == "density")
+        check_format(path, 1, _kind(result, array))
         refuse_existing(path, overwrite)
     for number, path in enumerate(paths):
         part = result.pick(number)
@@ -176,14 +183,14 @@ def save(
     path, suffix = Path(out), Path(out).suffix.lower()
     if is_pattern(path):
         return _save_each(result, path, array, overwrite, device, solver)
-    check_format(path, len(result), stacks[array].ndim - 1, array == "density")
+    check_format(path, len(result), _kind(result, array))
     refuse_existing(path, overwrite)
     if array == "density":
         _refuse_edited(result)
     if suffix in DRAWINGS:
         if not result.configs:
             raise InputError(f"A {suffix} file needs the part's scale and loads. Give export a problem.")
-        result = _write_drawing(result, path)
+        result = _write_drawing(result, path, analysis_backend(device, solver, stacks["density"]))
     elif suffix in MESHES:
         if "displacement" not in stacks:
             raise InputError("A VTK file needs the FE results. Leave out --no-check.")
@@ -191,7 +198,7 @@ def save(
         with atomic(path) as temporary:
             write_mesh(temporary, result.configs[0].problem.grid, *arrays)
     else:
-        if suffix == ".png" and array == "density" and len(result) == 1 and result.outcomes[0].figures:
+        if _holds_design(result, array, suffix) and result.outcomes[0].figures:
             result = _in_grey_levels(result, analysis_backend(device, solver, stacks["density"]))
         _write_arrays(path, _content(result, array, suffix))
     return replace(result, out=path)
@@ -220,7 +227,7 @@ def export(
         raise InputError(f"There is no design {index}: the stack runs from 0 to {len(given.stack) - 1}.")
     chosen, single = slice(None) if index is None else slice(index, index + 1), given.single or index is not None
     stack, configs = given.stack[chosen], given.configs[chosen]
-    check_format(path, 1 if is_pattern(path) else len(stack))
+    check_format(path, 1 if is_pattern(path) else len(stack), Kind(stack.ndim - 1, is_design=True))
     refuse_existing(path, overwrite)
     if suffix not in ARRAY_WRITERS or is_pattern(path):
         if not (given.has_problem or settings):

@@ -11,6 +11,7 @@ import numpy as np
 
 from rrae_gpu.config import Config
 from rrae_gpu.faults import Failure, Fault, reason_of
+from rrae_gpu.problem.grid import place_text
 from rrae_gpu.problem.qoi import SCALARS
 
 Record: TypeAlias = dict[str, Any]  # as JSON holds it
@@ -24,7 +25,8 @@ OF_A_DRAWING = (
 )  # fmt: skip
 PLACES = {"peak_stress": "peak_location", "max_displacement": "displacement_location"}  # where each figure is found
 ROUNDING = 1e-9  # of a load case's largest reaction
-STRESS_MARGIN = 0.02  # as made: another mesh of the same outline reads a little differently
+# As made, by dimension. Another mesh of an outline reads a little differently, and a surface is checked on a grid.
+STRESS_MARGINS = {2: 0.02, 3: 0.1}
 
 
 def named_reactions(forces: np.ndarray, cases: list[str], supports: list[str]) -> Reactions:
@@ -93,7 +95,7 @@ class Optimization:
 
 @dataclass(frozen=True, kw_only=True)
 class AsMade(Mapping[str, Any]):
-    """The figures of a design's outline. They can be read as attributes or by their names."""
+    """The figures of a design's outline or surface. They can be read as attributes or by their names."""
 
     reason: str | None
     peak_stress: float | None = None  # None, like all that needs a solve, if the outline could not be analysed
@@ -130,6 +132,11 @@ class AsMade(Mapping[str, Any]):
     @property
     def ok(self) -> bool:
         return self.reason is None
+
+    @property
+    def stress_margin(self) -> float:
+        """The share of a limit that the peak stress must stay below it, for the check's own error."""
+        return STRESS_MARGINS[len(self.peak_location)] if self.peak_location else 0
 
     def __getitem__(self, name: str) -> Any:
         return self.ok if name == "ok" else vars(self)[name]
@@ -313,7 +320,7 @@ class Outcome:
 
 def usage(figures: Figures | AsMade, name: str, limit: float) -> float:
     """A figure as a share of what its limit allows, or zero if it is unknown."""
-    margin = STRESS_MARGIN if name == "peak_stress" and isinstance(figures, AsMade) else 0
+    margin = figures.stress_margin if name == "peak_stress" and isinstance(figures, AsMade) else 0
     return (getattr(figures, name) or 0) / (limit * (1 - margin))
 
 
@@ -321,9 +328,9 @@ def _exceeded(figures: Figures | AsMade, name: str, limit: float, is_sought: boo
     value, place = getattr(figures, name), getattr(figures, PLACES.get(name, ""), None)
     message = f"{'as made, ' * isinstance(figures, AsMade)}{name.replace('_at', '').replace('_', ' ')} is {value:.5g}"
     if place:
-        message += " at ({:.5g}, {:.5g})".format(*place)
+        message += f" at {place_text(place)}"
     if value <= limit:
-        return f"{message}, within {STRESS_MARGIN:.0%} of its limit of {limit:.5g}"
+        return f"{message}, within {STRESS_MARGINS[len(place or ())]:.0%} of its limit of {limit:.5g}"
     message += f", over its limit of {limit:.5g}"
     if not is_sought:
         return message

@@ -8,16 +8,18 @@ import numpy as np
 import shapely
 
 from rrae_gpu.cad.arcs import as_complex, without_facets
-from rrae_gpu.cad.conformity import at, outside_domain, remarks, too_thin
+from rrae_gpu.cad.conformity import outside_domain, remarks, too_thin
 from rrae_gpu.cad.elasticity import Breakage, Field
-from rrae_gpu.cad.measures import inner_radii, thinnest_member
+from rrae_gpu.cad.measures import facets, inner_radii, thinnest_member
 from rrae_gpu.cad.meshing import MeshError
 from rrae_gpu.cad.outline import Outline
+from rrae_gpu.cad.overhangs import overhangs
 from rrae_gpu.cad.places import REACH, ROUNDNESS, TOUCHING, Place, places_of, sorted_pieces
 from rrae_gpu.cad.settling import Settled, settle
 from rrae_gpu.config import Config
 from rrae_gpu.outcomes import IMBALANCE, AsMade, named_reactions
 from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.grid import place_text
 from rrae_gpu.problem.limits import hole_at
 from rrae_gpu.problem.loops import frozen, shape_of
 
@@ -32,7 +34,7 @@ def _missing(place: Place, part: shapely.Geometry) -> str | None:
         wall = place.shape.intersection(place.nearby(part.boundary, place.tolerance).buffer(place.tolerance))
         if wall.length < 0.4 * place.shape.length:
             return (
-                f"{place.key} finds no bore of radius {place.pin[2]:g} at {at(np.array(place.pin[:2]))}. If the hole "
+                f"{place.key} finds no bore of radius {place.pin[2]:g} at {place_text(np.array(place.pin[:2]))}. If the hole "
                 "was moved or resized, change its region too"
             )
     elif not place.held:
@@ -61,7 +63,7 @@ def _unsettled(problem: Problem, settled: Settled, sharp_corners: np.ndarray) ->
         advice = "If a load or support acts at a point or ends there, raise qoi.exclusion_radius"
     else:
         advice = "Add material or a radius there, or spread the load or support that ends there"
-    return f"the stress at {at(location)} does not settle: finer meshes read {values}. {advice}"
+    return f"the stress at {place_text(location)} does not settle: finer meshes read {values}. {advice}"
 
 
 def probe_shares(problem: Problem, field: Field, point: tuple[float, float]) -> np.ndarray:
@@ -119,7 +121,7 @@ def examine(config: Config, outline: Outline) -> tuple[AsMade, Settled | None]:
     radii = inner_radii(loops, part, size)
     sharp_corners = radii[radii[:, 2] == 0, :2]
     if len(sharp_corners):
-        notes.append(f"sharp inner corners: {len(sharp_corners)}, as at {at(sharp_corners[0])}")
+        notes.append(f"sharp inner corners: {len(sharp_corners)}, as at {place_text(sharp_corners[0])}")
     if len(loose):
         notes.append(f"pieces of the outline that are not joined to the part: {len(loose)}")
     made = AsMade(
@@ -148,9 +150,10 @@ def examine(config: Config, outline: Outline) -> tuple[AsMade, Settled | None]:
     if not settled.has_settled:
         return replace(made, reason=_unsettled(problem, settled, sharp_corners), safety_factor=None), settled
     if config.limits.point and made.displacement_at is None:
-        reason = f"the part does not reach limits.displacement.at = {at(np.array(config.limits.point))}. Load it there"
+        reason = f"the part does not reach limits.displacement.at = {place_text(np.array(config.limits.point))}. Load it there"
         return replace(made, reason=reason), settled
-    return replace(made, reason=too_thin(problem, part)), settled
+    hanging, notes = overhangs(problem, *facets(part, size))
+    return replace(made, reason=too_thin(problem, part) or hanging, notes=(*made.notes, *notes)), settled
 
 
 def as_made(config: Config, outline: Outline) -> AsMade:

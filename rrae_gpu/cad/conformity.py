@@ -10,15 +10,12 @@ from rrae_gpu.cad.measures import thinner_than
 from rrae_gpu.cad.places import region_shape
 from rrae_gpu.outcomes import AsMade
 from rrae_gpu.problem.definition import Problem
+from rrae_gpu.problem.grid import place_text
 
 THIN, MOST_THIN = 0.9, 0.01  # of `min_member`, and of the area that may be thinner than that
 SLIVER = 0.5  # in elements, like the next
 OVERHANG = 0.5
 MOST_FILLED, MOST_ASYMMETRY = 0.5, 0.02  # of a void region, and of the part
-
-
-def at(point: np.ndarray | tuple[float, ...]) -> str:
-    return "({:.5g}, {:.5g})".format(*np.round(point, 12) + 0.0)
 
 
 def outside_domain(problem: Problem, part: shapely.Geometry) -> str | None:
@@ -27,7 +24,7 @@ def outside_domain(problem: Problem, part: shapely.Geometry) -> str | None:
     if part.is_empty or max(*(least - own[0]), *(own[1] - greatest)) <= OVERHANG * problem.domain.element_size:
         return None
     return (
-        f"it runs from {at(own[0])} to {at(own[1])}, past the config's domain of {at(least)} to {at(greatest)}. Check "
+        f"it runs from {place_text(own[0])} to {place_text(own[1])}, past the config's domain of {place_text(least)} to {place_text(greatest)}. Check "
         "the drawing's units and origin, or enlarge the domain"
     )
 
@@ -41,7 +38,7 @@ def too_thin(problem: Problem, part: shapely.Geometry) -> str | None:
     largest = max(shapely.get_parts(thin), key=shapely.area).representative_point()
     return (
         f"{thin.area / part.area:.1%} of the outline is thinner than manufacturing.min_member = {width:g}, as at "
-        f"{at(largest.coords[0])}"
+        f"{place_text(largest.coords[0])}"
     )
 
 

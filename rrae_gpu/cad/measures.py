@@ -40,6 +40,14 @@ def thinner_than(part: shapely.Geometry, width: float) -> shapely.Geometry:
     return shapely.union_all(thin[shapely.area(thin) > (width / 2) ** 2])
 
 
+def facets(part: shapely.Geometry, longest: float) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of each stretch of the outline, and its outward normal times its length."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(part.segmentize(longest))))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    steps = np.diff(points, axis=0)[np.diff(ring) == 0]
+    return points[:-1][np.diff(ring) == 0] + steps / 2, steps[:, ::-1] * (1, -1)
+
+
 def inner_radii(loops: Loops, part: shapely.Geometry, element_size: float) -> np.ndarray:
     """Rows of x, y and radius: the concave arcs of `part`, and with a radius of zero its sharp inner corners."""
     found = [np.zeros((0, 3))]

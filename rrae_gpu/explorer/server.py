@@ -18,6 +18,8 @@ def explore(run: Run | PathLike, *, port: int = 8050, device: str = "auto", solv
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError("The explorer needs a web server. Install it with: pip install fastapi uvicorn")
     run = load(run, device=device, solver=solver).for_query(1)
+    if len(run.config.shape) == 3:
+        raise InputError("The explorer is for 2D only.")
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -156,6 +156,7 @@ def analyze_stack(
 
     An ill-posed problem is named in its sample's `solves`. If all are ill-posed, that is an `InputError`.
     """
+    backend.refuse_too_large(problems[0].shape, len(problems[0].case_names))
     if all(isinstance(_mesh_or_obstacle(problem, load is None), str) for problem in problems):
         raise InputError(str(_mesh_or_obstacle(problems[0], load is None)))
     if is_tensor(density):

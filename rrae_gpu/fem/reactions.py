@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from rrae_gpu.device import Array, cast, like, module_of, to_host
 from rrae_gpu.fem.model import Deformation
 from rrae_gpu.problem.motions import motions_at, resultant
+from rrae_gpu.solvers.system import corners
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,21 @@ class Reactions:
 
 def _on_held_nodes(state: Deformation, nodes: np.ndarray) -> Array:
     """K u - f, `(samples, cases, dim, nodes)`, at these flat indices."""
-    modes, forces, shape = state.modes, state.loading.forces, state.density.shape[1:]
-    xp, dim, places = module_of(modes), len(shape), np.array(np.unravel_index(nodes, forces.shape[3:]))
-    elements = places - np.array(list(product((0, 1), repeat=dim)))[:, :, None]  # in which the node is each corner
+    moved, forces, shape = state.unit_displacement, state.loading.forces, state.density.shape[1:]
+    xp, dim, places = module_of(moved), len(shape), np.array(np.unravel_index(nodes, forces.shape[3:]))
+    steps = np.array(corners(dim))
+    elements = places - steps[:, :, None]  # in which the node is each corner
     exists = ((elements >= 0) & (elements < np.reshape(shape, (-1, 1)))).all(axis=1)
-    at = like(np.ravel_multi_index(tuple(elements.swapaxes(0, 1)), shape, mode="clip"), modes)
-    moduli = state.modulus.reshape(len(modes), -1)[:, at] * like(exists, modes)
-    strained = modes.reshape(*modes.shape[:3], -1)[..., at] * moduli[:, None, None]
-    rows = state.model.mode_rows.reshape(len(modes), -1, 2**dim, dim)
+    at = like(np.ravel_multi_index(tuple(elements.swapaxes(0, 1)), shape, mode="clip"), moved)
+    moduli = state.modulus.reshape(len(moved), -1)[:, at] * like(exists, moved)
+    around = np.ravel_multi_index(
+        tuple(np.moveaxis(elements + steps[:, None, :, None], 2, 0)), forces.shape[3:], mode="clip"
+    )
+    rows = state.model.mode_rows.reshape(len(moved), -1, 2**dim, dim)
+    on_corners = moved.reshape(*moved.shape[:3], -1)[..., like(around, moved)]
+    strained = xp.einsum("smjd,scdjkn->scmkn", rows, on_corners) * moduli[:, None, None]
     return (
-        xp.einsum("smkd,scmkn->scdn", rows, strained) - forces.reshape(*forces.shape[:3], -1)[..., like(nodes, modes)]
+        xp.einsum("smkd,scmkn->scdn", rows, strained) - forces.reshape(*forces.shape[:3], -1)[..., like(nodes, moved)]
     )
 
 

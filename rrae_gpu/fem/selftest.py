@@ -12,14 +12,16 @@ from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.solvers.selection import choose_backend, device_for
 from rrae_gpu.solvers.system import System
 
+TEST_GRIDS = {2: (37, 22), 3: (9, 6, 5)}
 
-def solves_exactly(backend: Backend) -> str | None:
+
+def solves_exactly(backend: Backend, dim: int) -> str | None:
     """Solve two tiny designs without the direct fallback, and compare with it."""
     from rrae_gpu.solvers.direct import solve_direct  # imports SciPy's sparse solvers
 
-    meshes, xp, method = Meshes.of([mbb_beam((37, 22)).mesh] * 2), backend.xp, backend.method
+    meshes, xp, method = Meshes.of([mbb_beam(TEST_GRIDS[dim]).mesh] * 2), backend.xp, backend.method
     modulus, loads = np.random.default_rng(0).uniform(0.01, 1, meshes.solid.shape), xp.asarray(meshes.forces)
-    system = System(xp.asarray(modulus), xp.asarray(meshes.free), [element_of(0.3, 2), element_of(0.2, 2)])
+    system = System(xp.asarray(modulus), xp.asarray(meshes.free), [element_of(0.3, dim), element_of(0.2, dim)])
     found = method.solve(method.prepare(system, 1), loads, None, 1e-10)
     exact = np.concatenate([solve_direct(system[np.array([n])], meshes.forces[[n]]).displacement for n in range(2)])
     difference = np.linalg.norm(to_host(found.displacement) - exact) / np.linalg.norm(exact)
@@ -32,4 +34,4 @@ def analysis_backend(device: str = "auto", solver: str = "auto", stack: Array = 
         device = "cpu"
     elif isinstance(stack, np.ndarray):
         device = device_for(device, stack.shape)
-    return choose_backend(solves_exactly, device, solver)
+    return choose_backend(solves_exactly, device, solver, None, 2 if stack is None else stack.ndim - 1)

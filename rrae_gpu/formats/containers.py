@@ -17,7 +17,6 @@ from typing import IO, Any
 import numpy as np
 
 from rrae_gpu.errors import InputError
-from rrae_gpu.problem.domain import MOST_ELEMENTS
 
 MOST_VALUES = 250_000_000
 LONGEST_MATLAB_NAME = 63
@@ -33,8 +32,7 @@ class Entry:
     def load(self, path: Path) -> np.ndarray:
         if math.prod(self.shape) > MOST_VALUES:
             raise InputError(
-                f"{path} claims an array of shape {self.shape}, past the limit of {MOST_VALUES:,} values a file "
-                f"and {MOST_ELEMENTS:,} elements a design."
+                f"{path} claims an array of shape {self.shape}, past the limit of {MOST_VALUES:,} values a file."
             )
         return np.asarray(self.read())
 

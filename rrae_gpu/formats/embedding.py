@@ -36,7 +36,7 @@ def _embed_outline(table: Any, folder: Path, units: Any) -> None:
 
 
 def embed_files(tables: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Replace the names of masks, drawings and solids in `tables` with their contents, so that a config travels alone."""
+    """Replace the names of files in `tables` with their contents, so that a config travels alone."""
     domain, regions = tables.get("domain", {}), tables.get("regions")
     units = domain.get("units", "") if isinstance(domain, dict) else ""
     _embed_outline(domain, folder, units)

@@ -14,6 +14,7 @@ from rrae_gpu.formats.containers import MOST_VALUES
 
 MOST_PIXELS = 64_000_000
 SHOWS_STRESS = "rrae_gpu_stress"  # marks our PNG files that do
+SHOWS_SOLID = "rrae_gpu_solid"
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -41,6 +42,10 @@ def read_with_pillow(path: Path) -> np.ndarray:
         _refuse_large(path, opened.height, opened.width)
         if SHOWS_STRESS in opened.info:
             raise InputError(f"{path} is a picture of stress, not a design.")
+        if SHOWS_SOLID in opened.info:
+            raise InputError(
+                f"{path} is a view of a 3D design, which cannot be read back. Use .npy, .npz, .h5 or .mat."
+            )
         if getattr(opened, "is_animated", False) and opened.format != "MPO":  # which only adds a camera's preview
             raise InputError(f"{path} is an animation. Save its frames as a TIFF stack, or as one file each.")
         picture = ImageOps.exif_transpose(opened)

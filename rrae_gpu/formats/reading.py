@@ -103,7 +103,9 @@ def _unflattened(array: np.ndarray, file: File, shape: tuple[int, ...]) -> np.nd
             "writes them, or --order columns, as MATLAB's x(:) and top88 do."
         )
     flat = array.reshape(-1, size) if array.shape[-1] == size else array.T
-    stack = flat.reshape(-1, *shape) if order == "rows" else flat.reshape(-1, *shape[::-1]).swapaxes(1, 2)
+    stack = (
+        flat.reshape(-1, *shape) if order == "rows" else flat.reshape(-1, *shape[:-2], *shape[:-3:-1]).swapaxes(-1, -2)
+    )
     return stack[0] if len(stack) == 1 else stack
 
 
@@ -117,7 +119,9 @@ def _arranged(array: np.ndarray, file: File, shape: Shape) -> np.ndarray:
         return array if is_one else np.moveaxis(array, file.stack_axis, 0)
     if shape is not None and dimensions < 2 and array.ndim == 2 and 1 in array.shape:
         return array.reshape(shape) if array.size == math.prod(shape) else array.ravel()
-    if file.suffix == ".mat" and array.ndim == 4 and array.shape[2] == 1:  # its images are (rows, columns, 1, N)
+    if (
+        file.suffix == ".mat" and dimensions == 2 and array.ndim == 4 and array.shape[2] == 1
+    ):  # its images are (rows, columns, 1, N)
         array = array[:, :, 0]
     if array.ndim == dimensions + 1:
         fits_first, fits_last = array.shape[1:] == shape, array.shape[:-1] == shape
@@ -127,6 +131,18 @@ def _arranged(array: np.ndarray, file: File, shape: Shape) -> np.ndarray:
     return array
 
 
+def _with_layers_first(array: np.ndarray, file: File, shape: tuple[int, ...]) -> np.ndarray:
+    """top3d's solids are (rows, columns, layers). On a cube, only the user can say whether a foreign file's is."""
+    if array.shape[:3] != (*shape[1:], shape[0]) or file.stack_axis == 0:
+        return array
+    if len(set(shape)) == 1 and file.order is None and read_config_text(file) is None:
+        raise InputError(
+            f"{file.path} holds a cube, so its shape does not show its axes. Pass --order rows for (layers, rows, "
+            "columns), or --order columns for (rows, columns, layers), as top3d has them."
+        )
+    return np.moveaxis(array, 2, 0) if len(set(shape)) > 1 or file.order == "columns" else array
+
+
 def read_array(file: File, shape: Shape = None, usual: tuple[str, ...] = DESIGN_NAMES) -> np.ndarray:
     """One sample or a stack of them. `shape` is one sample's, if known; `usual` lists the names to look for."""
     path = Path(file.path)
@@ -134,6 +150,8 @@ def read_array(file: File, shape: Shape = None, usual: tuple[str, ...] = DESIGN_
         if file.suffix in IMAGES:
             if usual != DESIGN_NAMES:
                 raise InputError(f"{path} is a picture, which holds only densities. Use .npy, .npz, .h5, .mat or .csv.")
+            if shape and len(shape) == 3:
+                raise InputError(f"{path} is a picture, which is for 2D only. Use .npy, .npz, .h5 or .mat.")
             density = IMAGES[file.suffix](path)
             return averaged_down(density, shape) if shape else density
         if file.suffix in SHEETS:
@@ -144,6 +162,8 @@ def read_array(file: File, shape: Shape = None, usual: tuple[str, ...] = DESIGN_
                 array = entries[_choose(file, shapes, usual)].numbers(path)
         else:
             raise InputError(f"Cannot read {path}: the known extensions are {', '.join(READABLE)}.")
+    if file.suffix == ".mat" and shape is not None and len(shape) == 3:
+        array = _with_layers_first(array, file, shape)
     array = _arranged(array, file, shape)
     if shape is not None and len(shape) > 1:
         array = _unflattened(array, file, shape)

@@ -10,12 +10,13 @@ import numpy as np
 
 from rrae_gpu.errors import InputError
 from rrae_gpu.formats.containers import create_hdf5, matlab_name
-from rrae_gpu.formats.images import SHOWS_STRESS
+from rrae_gpu.formats.images import SHOWS_SOLID, SHOWS_STRESS
 from rrae_gpu.formats.reading import CONFIG_NAME
 from rrae_gpu.problem.grid import Grid
 from rrae_gpu.schema import FORMAT_VERSION
 
 MESHES, DRAWINGS = (".vtu", ".vtk"), (".svg", ".dxf", ".stl")
+FLAT = (".csv", ".svg", ".dxf")
 WHOLE = (".npz", ".h5", ".hdf5", ".mat")  # the formats with room for every array and figure
 
 
@@ -70,9 +71,14 @@ def _write_png(path: Path, content: Content) -> None:
     from rrae_gpu.formats import pictures
 
     name, stack = next(iter(content.stacks.items()))
-    tiles = pictures.grey(stack) if name == "density" else pictures.coloured(stack)
+    pixels = pictures.LARGE if len(stack) == 1 else pictures.SMALL
+    if name == "density":
+        tiles = pictures.designs(stack, pixels)
+    else:
+        tiles = pictures.stresses(stack, None, content.stacks.get("density"), pixels)
     texts = {CONFIG_NAME: content.config} if content.config and len(stack) == 1 else {}
     texts |= {} if name == "density" else {SHOWS_STRESS: name}
+    texts |= {SHOWS_SOLID: name} if stack.ndim == 4 else {}
     path.write_bytes(pictures.png(pictures.contact_sheet(tiles), texts))
 
 
@@ -88,32 +94,47 @@ ARRAY_WRITERS: dict[str, Callable[[Path, Content], None]] = {
 
 
 def write_mesh(path: Path, grid: Grid, density: np.ndarray, stress: np.ndarray, displacement: np.ndarray) -> None:
-    """Quadrilaterals in the user's units, for ParaView."""
+    """Quadrilaterals or hexahedra in the user's units, for ParaView."""
     import meshio
 
-    points = np.pad(grid.positions(np.argwhere(np.ones(grid.node_shape))), ((0, 0), (0, 1)))
+    points = np.pad(grid.positions(np.argwhere(np.ones(grid.node_shape))), ((0, 0), (0, 3 - grid.dim)))
     node = np.arange(len(points)).reshape(grid.node_shape)
-    quads = np.stack([node[1:, :-1], node[1:, 1:], node[:-1, 1:], node[:-1, :-1]], axis=-1).reshape(-1, 4)
-    moves = np.pad(displacement.reshape(-1, len(points), 2), ((0, 0), (0, 0), (0, 1)))
+    kind, cells = "quad", np.stack([node[..., 1:, :-1], node[..., 1:, 1:], node[..., :-1, 1:], node[..., :-1, :-1]], -1)
+    if grid.dim == 3:
+        kind, cells = "hexahedron", np.concatenate([cells[:-1], cells[1:]], axis=-1)
+    moves = np.pad(displacement.reshape(-1, len(points), grid.dim), ((0, 0), (0, 0), (0, 3 - grid.dim)))
     names = ["displacement"] + [f"displacement_{number + 1}" for number in range(1, len(moves))]
-    cells = {"density": [density.ravel()], "von_mises": [stress.ravel()]}
-    meshio.Mesh(points, [("quad", quads)], point_data=dict(zip(names, moves, strict=True)), cell_data=cells).write(path)
+    on_nodes, on_cells = (
+        dict(zip(names, moves, strict=True)),
+        {"density": [density.ravel()], "von_mises": [stress.ravel()]},
+    )
+    meshio.Mesh(points, [(kind, cells.reshape(density.size, -1))], point_data=on_nodes, cell_data=on_cells).write(path)
 
 
-def check_format(path: Path, count: int, dimensions: int = 2, is_design: bool = True) -> None:
-    """Refuse, before any work, a file that cannot hold `count` samples with this many dimensions each."""
+@dataclass(frozen=True)
+class Kind:
+    """What one sample is."""
+
+    dimensions: int | None  # None for a field of vectors
+    is_design: bool = False
+
+    @property
+    def formats(self) -> list[str]:
+        if self.dimensions is None:
+            return [".npy", *WHOLE]
+        if self.dimensions < 2:
+            return [suffix for suffix in ARRAY_WRITERS if suffix != ".png"]
+        every = [*ARRAY_WRITERS, *MESHES, *(DRAWINGS if self.is_design else ())]
+        return [suffix for suffix in every if self.dimensions == 2 or suffix not in FLAT]
+
+
+def check_format(path: Path, count: int, kind: Kind) -> None:
+    """Refuse, before any work, a file that cannot hold `count` samples of this kind."""
     suffix = path.suffix.lower()
-    if dimensions > 2:
-        known = [".npy", *WHOLE]
-    elif is_design:
-        known = [*ARRAY_WRITERS, *MESHES, *DRAWINGS]
-    elif dimensions == 2:
-        known = [*ARRAY_WRITERS, *MESHES]
-    else:
-        known = [suffix for suffix in ARRAY_WRITERS if suffix != ".png"]
-    if suffix not in known:
-        raise InputError(f"Cannot write {path}: this result can be written as {', '.join(known)}.")
-    if count > 1 and dimensions == 2 and suffix in (".csv", *MESHES, *DRAWINGS):
+    if suffix not in kind.formats:
+        reason = f"a {suffix} file is for 2D only, and " if kind.dimensions == 3 and suffix in FLAT else ""
+        raise InputError(f"Cannot write {path}: {reason}this result can be written as {', '.join(kind.formats)}.")
+    if count > 1 and kind.dimensions in (2, 3) and suffix in (".csv", *MESHES, *DRAWINGS):
         raise InputError(
             f"A {suffix} file holds one design, and there are {count}. Use .npy, .npz, .h5 or .mat, pick one, or "
             f"write a file for each, as in parts/{{name}}{suffix}."

@@ -97,6 +97,16 @@ _arithmetic("fmul", operator.mul, operator.imul)
 _arithmetic("fdiv", operator.truediv)
 
 
+@type_callable(operator.neg)
+def _declare_negation(context: Any) -> Any:
+    return lambda pack: pack if isinstance(pack, PackType) else None
+
+
+@lower_builtin(operator.neg, PackType)
+def _negate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.fneg(values[0], flags=["contract"])
+
+
 class _Word:
     """A name that Numba can type and lower, and that Python never calls."""
 
@@ -203,6 +213,17 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 
 
 @_word
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, *values)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, INT32(0), INT32(3), INT32(1)])  # to read, into every cache, as data
+
+    return types.void(array, types.intp), lower
+
+
+@_word
 def load_alternate(typing: Any, array: Any, at: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data, start = values
@@ -243,6 +264,18 @@ def store_first(typing: Any, array: Any, at: Any, pack: Any, count: Any) -> Any:
         builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
     return types.void(array, types.intp, PackType(array.dtype), types.int32), lower
+
+
+@_word
+def barrier(typing: Any) -> Any:
+    """One thread waits for nobody. But every pass has one, so it aligns the stack, where LLVM spills packs."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        slot = cgutils.alloca_once(builder, INT32)
+        slot.align = 4 * WIDTH
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+
+    return types.void(), lower
 
 
 @_word

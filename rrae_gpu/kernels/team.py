@@ -127,6 +127,11 @@ def load(array: Array, at: int) -> Pack:
     return array[at]
 
 
+def prefetch(array: Array, at: int) -> None:
+    """A hint that a pack will soon be loaded."""
+    return
+
+
 def load_alternate(array: Array, at: int) -> Pack:
     """Every second value, from `at` on."""
     return array[at]

@@ -22,7 +22,7 @@ from rrae_gpu.models.torch_state import reduced_precision
 from rrae_gpu.models.unet import UNet
 from rrae_gpu.schema import Table
 
-CHANNELS = 10  # of a problem's fields
+CHANNELS = {2: 10, 3: 13}  # of a problem's fields, by dimension
 MODES, LATENT_SIZE, HIDDEN = 128, 72, 128
 FREE_SIZE = 0.5  # the root mean square of each free direction that the rank leaves room for
 INPUT_NOISE = 0.02  # as a share of the first POD coefficient's spread
@@ -38,7 +38,7 @@ class Conditions(Protocol):
 
     @property
     def fields(self) -> Tensor:
-        """`(samples, CHANNELS, rows, columns)`."""
+        """`(samples, channels, *elements)`."""
 
     def scale_of(self, name: str) -> Tensor:
         """`(samples,)`: how large a quantity is under each problem's load."""
@@ -111,8 +111,10 @@ class ConditionedRRAE(RankReduction):
         vector = LATENT_SIZE + conditions
         if not decoding.width:
             self.decoder = DenseDecoder(shape, vector, decoding.resolution)
-        elif len(shape) == 2:
-            self.decoder = UNet(CHANNELS, vector, decoding.width, decoding.levels, decoding.patch)
+        elif len(shape) > 1:
+            self.decoder = UNet(
+                len(shape), CHANNELS[len(shape)], vector, decoding.width, decoding.levels, decoding.patch
+            )
         else:
             self.decoder = mlp([vector, HIDDEN, HIDDEN, shape[0]], nn.GELU)
 

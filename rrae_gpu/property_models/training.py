@@ -156,6 +156,8 @@ def properties(
     """
     backend, path = analysis_backend(device, solver), source.path if isinstance(source, Run) else Path(source)
     options = CurveOptions(strain_column, stress_column, load_column, area, gauge_length)
+    if path.is_dir() and Folder(path).is_run and len(Folder(path).read_config().shape) == 3:
+        raise InputError("The stiffness and strength models are for 2D only.")
     table = None if path.is_dir() else read_training_table(path, options)
     if out is not None and table is None:
         raise InputError("--out is for a table's models. A run keeps them in its own folder.")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
+from rrae_gpu.arrays import each_of, own_axes
 from rrae_gpu.device import to_host
 from rrae_gpu.formats import pictures
 from rrae_gpu.problem.qoi import QOIS, SCALARS
@@ -52,10 +53,13 @@ class Exhibits:
             return Exhibit(caption, plots.embedded(figure))
         if name == "geometry":
             return Exhibit(
-                caption, "", self.headings, {label: tiles(pictures.grey(stack)) for label, stack in stacks.items()}
+                caption, "", self.headings, {label: tiles(pictures.designs(stack)) for label, stack in stacks.items()}
             )
-        tops = np.maximum(np.quantile(stacks["true"], 0.99, axis=(1, 2)), 1e-30)
-        rows = {label: tiles(pictures.coloured(stack / tops[:, None, None], 1.0)) for label, stack in stacks.items()}
+        tops = np.maximum(np.quantile(stacks["true"], 0.99, axis=own_axes(stacks["true"])), 1e-30)
+        rows = {
+            label: tiles(pictures.stresses(stack / each_of(tops, stack), 1.0, self.true("geometry")))
+            for label, stack in stacks.items()
+        }
         headings = [f"{heading}\n0 to {top:.3g}" for heading, top in zip(self.headings, tops, strict=True)]
         return Exhibit(
             f"{caption} Von Mises stress runs from black to yellow over each column's range.", "", headings, rows
@@ -141,7 +145,7 @@ class Exhibits:
         figure, axes = plots.panels([f"mismatch {made.mismatch[0]:.1%}", "the design that sol2geo made"])
         plots.curves(axes[0], {"requested": made.target[0], "FE of the design": made.response[0]})
         plots.legend(axes[0])
-        axes[1].imshow(made.density[0], cmap="gray_r", vmin=0, vmax=1)
+        axes[1].imshow(pictures.designs(made.density)[0], cmap="gray", vmin=0, vmax=255)
         axes[1].set_axis_off()
         return Exhibit(
             "A new line from between two latent points, and the FE check of its design (the paper's Figure 10).",

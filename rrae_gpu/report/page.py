@@ -68,5 +68,5 @@ def render(
         config=config,
         settings=config and tomli_w.dumps(config.plain()),
         metrics=metrics,
-        gallery=[] if gallery is None else tiles(pictures.grey(gallery)),
+        gallery=[] if gallery is None else tiles(pictures.designs(gallery)),
     )

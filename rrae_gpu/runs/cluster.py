@@ -114,11 +114,12 @@ def _describe_worker(device: str, solver: str) -> tuple[str, int, str]:
 
 def _work(values: dict[str, Any], indices: np.ndarray, parameters: Columns, choice: Choice) -> Chunk:
     chunks: list[Chunk] = []
+    config = Config.from_tables(values)
     run_members(
-        Config.from_tables(values),
+        config,
         indices,
         parameters,
-        optimizing_backend(*choice),
+        optimizing_backend(*choice, len(config.shape)),
         lambda at, result: chunks.append(as_chunk(at, result)),
     )
     return join(chunks)

@@ -7,13 +7,14 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rrae_gpu.arrays import as_designs
+from rrae_gpu.arrays import as_designs, own_axes
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.config_files import Source
 from rrae_gpu.device import Array, to_host
@@ -34,6 +35,7 @@ from rrae_gpu.inputs import (
 )
 from rrae_gpu.outcomes import Optimization
 from rrae_gpu.overrides import Settings
+from rrae_gpu.problem.domain import grid_text
 from rrae_gpu.problem.qoi import line_elements
 from rrae_gpu.progress import progress_bar
 from rrae_gpu.runs.folder import DESIGNS, Folder
@@ -47,8 +49,8 @@ from rrae_gpu.topopt.selftest import optimizing_backend
 CHUNK_ELEMENTS = 1_000_000
 TURNED_STIFFER = 3.0
 TURNS: dict[str, Any] = {
-    "flipped top to bottom": np.flipud,
-    "flipped left to right": np.fliplr,
+    "flipped top to bottom": partial(np.flip, axis=-2),
+    "flipped left to right": partial(np.flip, axis=-1),
     "transposed": np.transpose,
 }
 VOLUME_MISMATCH = 0.05
@@ -112,7 +114,7 @@ def _columns(
         check_variable(config, key)
         if len(column) != count:
             raise InputError(f"There are {len(column)} values of {key} for {count} designs.")
-    volumes = np.concatenate([stack.mean(axis=(1, 2), dtype=float) for stack in stacks]).clip(0.005, 1)
+    volumes = np.concatenate([stack.mean(axis=own_axes(stack), dtype=float) for stack in stacks]).clip(0.005, 1)
     if VOLUME in columns and (gaps := abs(columns[VOLUME] - volumes)).max() > VOLUME_MISMATCH:
         at = gaps.argmax()
         raise InputError(
@@ -221,8 +223,8 @@ def import_designs(
     ranges = {key: [column.min().item(), column.max().item()] for key, column in columns.items()}
     config = config.changed({"sweep": {"train": count - tests, "test": tests, "seed": seed, "vary": ranges}})
     is_test = np.random.default_rng(seed).permutation(count) < tests
-    backend = optimizing_backend(device_for(device, density.shape), solver)
-    log.info("Read %d designs of %dx%d elements.", count, *config.problem.domain.elements)
+    backend = optimizing_backend(device_for(device, density.shape), solver, dim=len(config.shape))
+    log.info("Read %d designs of %s elements.", count, grid_text(config.problem.domain.elements))
     chunks = _analysed(density, configs, backend)
     if not as_is:
         _refuse_turned(density, configs, backend)

@@ -38,8 +38,8 @@ class FolderMonitor(Monitor):
     def pictures(self, tag: str, originals: np.ndarray, copies: np.ndarray, step: int) -> None:
         """The originals above their copies. A line is drawn as a strip."""
         tiles = np.concatenate([originals, copies]) / max(np.quantile(originals, 0.99), 1e-30)
-        tiles = tiles if tiles.ndim == 3 else np.repeat(tiles[:, None], 8, axis=1)
-        self.board.image(tag, pictures.contact_sheet(pictures.grey(tiles), len(originals)), step)
+        tiles = tiles if tiles.ndim > 2 else np.repeat(tiles[:, None], 8, axis=1)
+        self.board.image(tag, pictures.contact_sheet(pictures.designs(tiles, pictures.TINY), len(originals)), step)
 
     def save(self, name: str, tensors: dict[str, Tensor]) -> None:
         save_tensors(self._path(name), tensors, {"name": name})

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from rrae_gpu.outcomes import Record
 from rrae_gpu.overrides import Settings
 from rrae_gpu.problem.qoi import line_elements, qoi_name, refuse_wide_exclusion
 from rrae_gpu.results import Result
-from rrae_gpu.runs.folder import METRICS
+from rrae_gpu.runs.folder import METRICS, Folder
 from rrae_gpu.runs.records import write_json
 from rrae_gpu.runs.stored import StoredRun
 from rrae_gpu.solvers.selection import device_for
@@ -273,4 +274,5 @@ def load(run: Run | PathLike, *, device: str = "auto", solver: str = "auto", mem
     """Open a run folder. `memory` bounds the work arrays and the training data held on the device."""
     if isinstance(run, Run):
         return run
-    return Run(run, optimizing_backend("cpu" if device == "auto" else device, solver, memory), device == "auto")
+    dim = len(Folder(Path(run)).read_config().shape) if device == "cuda" else 2  # only CUDA is tested first
+    return Run(run, optimizing_backend("cpu" if device == "auto" else device, solver, memory, dim), device == "auto")

@@ -41,7 +41,9 @@ class StoredRun:
     @cached_property
     def backend(self) -> Backend:
         given = self._backend
-        return optimizing_backend("auto", given.solver, given.memory) if self._is_auto else given
+        return (
+            optimizing_backend("auto", given.solver, given.memory, len(self.config.shape)) if self._is_auto else given
+        )
 
     def _designs_identity(self) -> tuple[int, int] | None:
         path = self.folder / DESIGNS

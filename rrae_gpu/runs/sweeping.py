@@ -62,7 +62,9 @@ class Watcher:
             if done >= self.logged[index] + least:
                 rows = list(enumerate(batch.history(member)[0].tolist(), 1))[self.logged[index] :]
                 self.board.scalars({step: {f"compliance/{name}": c, f"change/{name}": d} for step, (c, d) in rows})
-                self.board.image(f"density/{name}", pictures.grey(to_host(batch.density(member))[0]), done)
+                self.board.image(
+                    f"density/{name}", pictures.designs(to_host(batch.density(member)), pictures.TINY)[0], done
+                )
                 self.logged[index] = done
 
 
@@ -241,7 +243,10 @@ def sweep(
     config = _with_settings(config, {**(settings or {}), **seeds})
     folder, parameters = Folder(Path(out or f"runs/{name or config.problem.preset}")), sample(config)
     _refuse_bad_sweep(config, parameters, train)
-    backend = optimizing_backend(_device_here(config, device, train, scheduler, workers), solver, memory)
+    backend = optimizing_backend(
+        _device_here(config, device, train, scheduler, workers), solver, memory, len(config.shape)
+    )
+    backend.refuse_too_large(config.shape, len(config.problem.case_names))
     cluster = Cluster(scheduler, workers, device, solver, memory) if scheduler is not None or workers else None
     folder.refuse_foreign_files()
     with folder.locked():

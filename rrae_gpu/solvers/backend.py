@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from rrae_gpu.device import array_module, cpu_threads, map_on_cores
-from rrae_gpu.errors import RraeError
+from rrae_gpu.errors import InputError, RraeError
 from rrae_gpu.memory import free_memory, release_memory
 from rrae_gpu.solvers.protocol import Solver
 
 # Imported on first use: SciPy's sparse matrices would slow every short command.
 METHODS = {"multigrid": ("multigrid.solver", "Multigrid"), "sparse-cg": ("sparse_cg", "SparseCg")}
-CALLERS_BYTES_PER_NODE, CALLERS_BYTES_PER_NODE_AND_CASE = 300, 150  # loads, stresses and their temporaries
+# By dimension: loads, stresses and their temporaries.
+CALLERS_BYTES_PER_NODE, CALLERS_BYTES_PER_NODE_AND_CASE = {2: 300, 3: 400}, {2: 150, 3: 350}
+LARGE = 10**9  # bytes
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,21 @@ class Backend:
         module, name = METHODS[self.solver]
         return getattr(importlib.import_module(f"rrae_gpu.solvers.{module}"), name)()
 
+    def _bytes(self, shape: tuple[int, ...], cases: int) -> int:
+        per_node = CALLERS_BYTES_PER_NODE[len(shape)] + cases * CALLERS_BYTES_PER_NODE_AND_CASE[len(shape)]
+        return self.method.bytes_per_design(shape, cases) + per_node * math.prod(side + 1 for side in shape)
+
     def room(self, shape: tuple[int, ...], cases: int) -> int:
         """How many designs' work arrays fit in memory together; at least one."""
-        per_node = CALLERS_BYTES_PER_NODE + cases * CALLERS_BYTES_PER_NODE_AND_CASE
-        each = self.method.bytes_per_design(shape, cases) + per_node * math.prod(side + 1 for side in shape)
-        return max(1, (self.memory or free_memory(self.device) // 2) // each)
+        return max(1, (self.memory or free_memory(self.device) // 2) // self._bytes(shape, cases))
+
+    def refuse_too_large(self, shape: tuple[int, ...], cases: int) -> None:
+        """Before anything is allocated. A system that has promised too much memory ends a process without a word."""
+        if (needed := self._bytes(shape, cases)) > LARGE and needed > (free := free_memory(self.device)):
+            raise InputError(
+                f"One design of {'x'.join(map(str, shape[::-1]))} needs about {needed / 1e9:.1f} GB with {self.solver}, "
+                f"and {free / 1e9:.1f} GB of {self.device} memory are free. Use fewer elements or load cases."
+            )
 
     def groups(self, count: int, shape: tuple[int, ...], cases: int, are_kept: bool = False) -> Groups:
         if count == 1:

@@ -16,15 +16,15 @@ from rrae_gpu.solvers.backend import METHODS, Backend
 DEVICES = ("auto", "cpu", "cuda")
 SOLVERS = ("auto", *METHODS)
 SMALL_PER_CORE = 30_000  # elements
-SelfTest = Callable[[Backend], str | None]  # returns what went wrong, if anything
+SelfTest = Callable[[Backend, int], str | None]  # of one dimension; returns what went wrong, if anything
 
 log = logging.getLogger(__name__)
 
 
 @cache
-def outcome_of(test: SelfTest, backend: Backend) -> str | None:
+def outcome_of(test: SelfTest, backend: Backend, dim: int) -> str | None:
     try:
-        return test(backend)
+        return test(backend, dim)
     except Exception as error:  # compilers, drivers and missing libraries fail in many ways
         return f"{type(error).__name__}: {error}"
 
@@ -56,7 +56,7 @@ def device_for(device: str, stack_shape: tuple[int, ...], given: Array = None) -
     return "cpu" if is_small else device
 
 
-def choose_backend(test: SelfTest, device: str, solver: str, memory: int | str | None = None) -> Backend:
+def choose_backend(test: SelfTest, device: str, solver: str, memory: int | str | None, dim: int) -> Backend:
     """`auto` is multigrid at every size: on one huge design sparse-cg at best draws level, in far more memory."""
     for name, value, choices in (("device", device, DEVICES), ("solver", solver, SOLVERS)):
         if value not in choices:
@@ -65,7 +65,7 @@ def choose_backend(test: SelfTest, device: str, solver: str, memory: int | str |
     if device == "cuda" or (device == "auto" and has_nvidia_driver()):
         obstacle = cuda_obstacle()
         if obstacle is None:
-            if (fault := outcome_of(test, Backend("cuda", solver))) is None:
+            if (fault := outcome_of(test, Backend("cuda", solver), dim)) is None:
                 return Backend("cuda", solver, size)
             obstacle = f"The {solver} solver failed its self-test on CUDA ({fault})."
         if device == "cuda":

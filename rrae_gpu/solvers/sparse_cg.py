@@ -17,7 +17,7 @@ import scipy.sparse
 from rrae_gpu.device import Array, like, module_of
 from rrae_gpu.solvers.assembly import assemble, block_diagonal
 from rrae_gpu.solvers.protocol import MOST_STEPS, ROUNDING, Solution
-from rrae_gpu.solvers.smoothing import chebyshev_weights, sweeps_on
+from rrae_gpu.solvers.smoothing import smoothing_weights
 from rrae_gpu.solvers.system import System
 
 COARSEST_NODES = 128
@@ -71,7 +71,7 @@ class VCycle:
         if number == len(self.levels):
             return (self.inverse @ right_side.reshape(len(self.inverse), -1, 1)).ravel()
         matrix, scale, prolong, restrict = self.levels[number]
-        weights = chebyshev_weights(sweeps_on(number))
+        weights = smoothing_weights(number, self.system.elements[0].dim)
         x = weights[0] * scale * right_side
         for weight in weights[1:]:
             x += weight * scale * (right_side - matrix @ x)

@@ -7,9 +7,10 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, one_hot
+from torch.nn.functional import one_hot
 
 from rrae_gpu.models.layers import Interpolant, squared_distances
+from rrae_gpu.models.unet import pooled
 from rrae_gpu.problem.qoi import SCALARS
 from rrae_gpu.surrogate.context import Context, is_one_problem
 from rrae_gpu.surrogate.dataset import Dataset
@@ -58,8 +59,8 @@ class Baselines:
         )
         problems = {"parameters": context.condition_values / deviation}
         if not is_one_problem(context.run):
-            side = math.ceil(math.sqrt(math.prod(context.run.shape) / MOST_CELLS))
-            problems["fields"] = avg_pool2d(context.fields.float(), side, ceil_mode=True).flatten(1).double()
+            side = math.ceil((math.prod(context.run.shape) / MOST_CELLS) ** (1 / len(context.run.shape)))
+            problems["fields"] = pooled(context.fields.float(), side).flatten(1).double()
         return problems
 
     def _distances(self, parts: dict[str, Tensor], source: str, weight: float) -> Tensor:

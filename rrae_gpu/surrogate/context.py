@@ -6,11 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from rrae_gpu.arrays import each_of, own_axes
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.device import upload
 from rrae_gpu.fem import responses
@@ -23,6 +26,18 @@ GROUP_ELEMENTS = 500_000
 FLIPS_SIGN, SWAP_SIGN, SUPPORTS = slice(3, 6, 2), slice(2, 6, 3), slice(7, 9)  # the channels that `turned` changes
 
 
+def _flat_products(mean: Tensor, stretch: Tensor, shear: Tensor) -> list[Tensor]:
+    return [stretch * mean, shear * mean, (stretch**2 - shear**2) / 2, stretch * shear]
+
+
+def _solid_products(first: Tensor, second: Tensor, xy: Tensor, xz: Tensor, yz: Tensor) -> list[Tensor]:
+    """The square of the stress deviator, whose principal directions are the stress's own."""
+    xx, yy, zz = first / 3**0.5 + second, first / 3**0.5 - second, -2 * first / 3**0.5
+    rows = (xx, xy, xz), (xy, yy, yz), (xz, yz, zz)
+    pairs = combinations_with_replacement(rows, 2)
+    return [(one[0] * other[0] + one[1] * other[1] + one[2] * other[2]) / 2 for one, other in pairs]
+
+
 @torch.no_grad()
 def problem_fields(problems: Sequence[Problem], backend: Backend, device: torch.device) -> dict[str, Tensor]:
     """From one solve of each solid part: `fields`, and its typical `stress` and its `compliance`.
@@ -33,13 +48,13 @@ def problem_fields(problems: Sequence[Problem], backend: Backend, device: torch.
     model = Model(problems, backend, template, Accuracy(1e-6))
     state = model.deform(model.with_regions(template))
     weights = model.weights / model.weights.sum(1, keepdim=True)
-    mean, stretch, shear = (responses.case_stress_parts(state) * weights.sqrt()[..., None, None, None]).unbind(2)
-    square = (mean * mean + stretch * stretch + shear * shear).sum(1)
-    typical = square.sqrt().mean((1, 2), keepdim=True)
-    share, products = square / typical**2, [stretch * mean, shear * mean, (stretch**2 - shear**2) / 2, stretch * shear]
+    parts = (responses.case_stress_parts(state) * weights.sqrt()[(..., *[None] * template.ndim)]).unbind(2)
+    square = sum(part * part for part in parts).sum(1)
+    typical, is_flat = square.sqrt().mean(own_axes(square), keepdim=True), template.ndim == 3
+    share, products = square / typical**2, (_flat_products if is_flat else _solid_products)(*parts)
     directions = [2 * product.sum(1) / (square + 1e-8 * typical**2) for product in products]
     nodes = torch.cat([(state.loading.forces * model.free[:, None]).abs().sum((1, 2))[:, None] > 0, ~model.free], dim=1)
-    marks = torch.nn.functional.max_pool2d(nodes.double(), 2, stride=1)
+    marks = (functional.max_pool2d if is_flat else functional.max_pool3d)(nodes.double(), 2, stride=1)
     regions = model.solid.double() - model.void.double()
     fields = torch.stack([(share + 1e-4).log() / 3, share.sqrt().clamp(max=32) / 4, *directions], dim=1)
     fields = torch.cat([fields, marks, regions[:, None]], dim=1)
@@ -174,12 +189,15 @@ class Context:
             cost = (self.regions == 0).to(logits.dtype)
             if self.filters_density:
                 cost = cost * self.cone(logits).transposed(cost)
-            wanted = self.volumes.to(logits.dtype) - self.physical(torch.zeros_like(logits)).mean((1, 2))
+            wanted = self.volumes.to(logits.dtype) - self.physical(torch.zeros_like(logits)).mean(own_axes(logits))
             shift, width = torch.zeros_like(wanted), 32.0
             for _ in range(16):
                 width /= 2
-                shift += width * (wanted - (cost * (logits + shift[:, None, None]).sigmoid()).mean((1, 2))).sign()
-        design = (logits + shift[:, None, None]).sigmoid()
-        slope = (cost * design * (1 - design)).detach().mean((1, 2)).clamp(min=1e-3)
-        shift = shift + ((wanted - (cost * design).mean((1, 2))) / slope).clamp(-1, 1)
-        return self.in_regions((logits + shift[:, None, None]).sigmoid())
+                shift += (
+                    width
+                    * (wanted - (cost * (logits + each_of(shift, logits)).sigmoid()).mean(own_axes(logits))).sign()
+                )
+        design = (logits + each_of(shift, logits)).sigmoid()
+        slope = (cost * design * (1 - design)).detach().mean(own_axes(logits)).clamp(min=1e-3)
+        shift = shift + ((wanted - (cost * design).mean(own_axes(logits))) / slope).clamp(-1, 1)
+        return self.in_regions((logits + each_of(shift, logits)).sigmoid())

@@ -79,7 +79,9 @@ class Dataset:
 
     def preloaded(self) -> Dataset:
         """With its problems' fields on the device, if there is room."""
-        if len(self) * CHANNELS * math.prod(self.config.shape) > MOST_FIELD_VALUES or not len(self):
+        if len(self) * CHANNELS[len(self.config.shape)] * math.prod(self.config.shape) > MOST_FIELD_VALUES or not len(
+            self
+        ):
             return self
         return replace(self, whole=self.context().preloaded())
 

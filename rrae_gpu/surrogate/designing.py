@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rrae_gpu.arrays import each_of
 from rrae_gpu.config import Config
 from rrae_gpu.device import to_host
 from rrae_gpu.errors import InputError
@@ -51,7 +52,7 @@ def at_volume(starts: np.ndarray, configs: Sequence[Config]) -> np.ndarray:
 
 def as_starts(designs: np.ndarray, configs: Sequence[Config], grey: float) -> np.ndarray:
     volumes = np.array([config.optimizer.volume_fraction for config in configs])
-    return at_volume((1 - grey) * designs + grey * volumes[:, None, None], configs)
+    return at_volume((1 - grey) * designs + grey * each_of(volumes, designs), configs)
 
 
 def polish(starts: np.ndarray | None, configs: Sequence[Config], backend: Backend, steps: Sequence[int]) -> Result:

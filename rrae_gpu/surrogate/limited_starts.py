@@ -24,7 +24,7 @@ MOST_DESIGNS = 16
 def score_limited_starts(family: Family, test: Dataset, baselines: Baselines, offline_seconds: float) -> Record:
     """Every start gets the same steps, and none falls back. Material is compared with the test design's."""
     test = test.subset(test.samples["geometry"].spread(MOST_DESIGNS))
-    context, backend, volumes = test.context(), family.backend, to_host(test.take("geometry").mean((1, 2)))
+    context, backend, volumes = test.context(), family.backend, to_host(test.take("geometry").flatten(1).mean(1))
     configs = context.configs
 
     def measured(make: Callable[[], Result]) -> Record:

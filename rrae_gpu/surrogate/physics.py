@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rrae_gpu.arrays import each_of, own_axes
 from rrae_gpu.config import Model as Settings
 from rrae_gpu.device import upload
 from rrae_gpu.fem import responses
@@ -30,6 +31,7 @@ MOST_FRESH = 8192  # problems that the FE stage draws from
 BETAS = (0.9, 0.98)
 TIE = 0.1  # the weight of the first latent's distance from the volume
 BATCH, UNET_BATCH = 128, 16
+MOST_ELEMENTS_BY_PATCH = {2: (2000, 16_000), 3: (500, 16_000)}  # by dimension, for patches of 1 and 2
 ROUGH = Accuracy(1e-3, least_modulus=1e-4, may_stall=True)  # enough for a gradient
 
 
@@ -55,7 +57,7 @@ def decoding_for(data: Dataset) -> Decoding:
     if len(data.config.sweep.vary) == 1 and is_one_problem(data.config):
         return Decoding(resolution=min(len(data), 128))
     size = math.prod(data.config.shape)
-    patch = 1 if size <= 2000 else 2 if size <= 16_000 else 4
+    patch = 2 ** sum(size > most for most in MOST_ELEMENTS_BY_PATCH[len(data.config.shape)])
     levels = min(5, max(2, math.ceil(math.log2(max(data.config.shape) / patch / 3))))
     return Decoding(width=16 * min(patch, 2), levels=levels, patch=patch)
 
@@ -94,15 +96,17 @@ def log_compliance(context: Context, density: Tensor) -> Tensor:
         model = Model([config.problem for config in context.configs], context.backend, density.detach(), ROUGH)
         state = model.deform(density.double())
         compliance = responses.compliance(state).clamp(min=1e-300)
-        gradient = (responses.compliance_gradient(state) / compliance[:, None, None]).to(density.dtype)
+        gradient = (responses.compliance_gradient(state) / each_of(compliance, density)).to(density.dtype)
         if not context.filters_density:
             weight = density.clamp(min=0.01)
             gradient = context.cone(density)(weight * gradient) / weight
-    return (compliance.log().to(density.dtype) + (gradient * (density - density.detach())).sum((1, 2))).mean()
+    return (
+        compliance.log().to(density.dtype) + (gradient * (density - density.detach())).sum(own_axes(density))
+    ).mean()
 
 
 def _volumes(data: Dataset) -> Tensor:
-    return data.samples["geometry"].map(lambda batch: batch.mean((1, 2)))
+    return data.samples["geometry"].map(lambda batch: batch.mean(own_axes(batch)))
 
 
 class Trainer:
@@ -195,7 +199,10 @@ class Trainer:
 
 def _train_through_the_solve(trainer: Trainer, title: str, steps: int, model: Settings) -> None:
     """Made designs join after a share of the steps, once the decoder's are sound."""
-    data, most = trainer.data, min(MOST_FRESH, MOST_FIELD_VALUES // (CHANNELS * math.prod(trainer.rrae.shape)))
+    data, most = (
+        trainer.data,
+        min(MOST_FRESH, MOST_FIELD_VALUES // (CHANNELS[len(trainer.rrae.shape)] * math.prod(trainer.rrae.shape))),
+    )
     if not (fresh := fresh_configs(data.config, min(most, 4 * steps), TRAINING)):
         return
     pool = data.context_of(fresh).preloaded()

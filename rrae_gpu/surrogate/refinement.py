@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from rrae_gpu.arrays import each_of, own_axes
 from rrae_gpu.device import as_dtype, cpu_threads
 from rrae_gpu.fem import responses
 from rrae_gpu.fem.model import Accuracy, Model
@@ -56,7 +57,7 @@ class _Loss:
 
     def __init__(self, start: Tensor, target: Tensor, qoi: str, pull: float) -> None:
         self.from_start, self.from_target, self.pull = _Distance(start), _Distance(target), pull
-        self.is_field, self.softening = qoi == "field", 1e-3 * target.reshape(len(target), -1).mean(1)[:, None, None]
+        self.is_field, self.softening = qoi == "field", 1e-3 * each_of(target.reshape(len(target), -1).mean(1), target)
         self.from_root = _Distance(self._root(target) if self.is_field else target)
 
     def _root(self, stress: Tensor) -> Tensor:
@@ -84,7 +85,7 @@ class _Descent:
     def step(self, density: Tensor, gradient: Tensor, rate: float) -> Tensor:
         gradient, moved = gradient.nan_to_num(), density.clone()
         if self.size is None:
-            self.size = gradient.abs().mean((1, 2), keepdim=True).clamp(min=1e-30)
+            self.size = gradient.abs().mean(own_axes(gradient), keepdim=True).clamp(min=1e-30)
         adam(
             [moved], [gradient / self.size], [self.mean], [self.square], [], [self.count], fused=True, amsgrad=False,
             beta1=0.8, beta2=0.95, lr=rate, weight_decay=0, eps=0.1, maximize=False,
@@ -106,8 +107,11 @@ def _refine_group(
     """The best iterates, and in which samples a solve failed on the way."""
     schedule = SCHEDULES.get(qoi, SCALAR_SCHEDULE)
     loss_of, descent = _Loss(start, target, qoi, schedule.pull), _Descent(start)
-    density, best, least = start.clamp(min=schedule.floor), start, torch.full_like(start[:, 0, 0], torch.inf)
-    start_norm, has_failed = (start * start).sum((1, 2), keepdim=True), torch.zeros_like(least, dtype=torch.bool)
+    density, best, least = start.clamp(min=schedule.floor), start, start.new_full((len(start),), torch.inf)
+    start_norm, has_failed = (
+        (start * start).sum(own_axes(start), keepdim=True),
+        torch.zeros_like(least, dtype=torch.bool),
+    )
     for step in range(1, schedule.steps + 1):
         if stop.is_set():
             break
@@ -118,13 +122,13 @@ def _refine_group(
         (gradient,), density, loss = torch.autograd.grad(loss.sum(), density), density.detach(), loss.detach()
         with torch.no_grad():
             is_sound = state.is_solved & ~responses.carried_by_void(state).any(1)
-        has_failed |= ~state.is_solved | gradient.sum((1, 2)).isnan()
+        has_failed |= ~state.is_solved | gradient.sum(own_axes(start)).isnan()
         is_better = (loss < least) & is_sound
-        best, least = torch.where(is_better[:, None, None], density, best), torch.where(is_better, loss, least)
+        best, least = torch.where(each_of(is_better, best), density, best), torch.where(is_better, loss, least)
         density = descent.step(density, gradient, schedule.rate * math.cos(math.pi / 2 * step / schedule.steps) ** 2)
         # Stress is blind to a uniform loss of density, which clamping at 1 causes while the steps are long.
         if qoi == "field" and 2 * step <= schedule.steps:
-            overlap = (start * density).sum((1, 2), keepdim=True).clamp(min=1e-9)
+            overlap = (start * density).sum(own_axes(start), keepdim=True).clamp(min=1e-9)
             density = (density * (start_norm / overlap)).clamp_(0, 1)
         advance(len(start))
     return best, has_failed

@@ -98,7 +98,7 @@ class Scorer:
             [c.problem for c in context.configs],
         )
         self.tallies[task]["response"].add(extract(qoi, problems, result.von_mises, result.compliance), true[qoi])
-        columns = measures.compared(result, to_host(true["compliance"]), to_host(true["geometry"].mean((1, 2))))
+        columns = measures.compared(result, to_host(true["compliance"]), to_host(true["geometry"].flatten(1).mean(1)))
         self.checked[task].append(columns | {"compliance_error": abs(columns["compliance_error"])})
 
     def on_training(self) -> None:

@@ -113,6 +113,7 @@ def optimize_all(
     configs: Sequence[Config], backend: Backend, starts: np.ndarray | None = None, is_polish: bool = False
 ) -> Result:
     """All designs, on the host. An impossible member is named in its outcome and left empty."""
+    backend.refuse_too_large(configs[0].shape, len(configs[0].problem.case_names))
     reasons = [obstacle(config) for config in configs]
     possible = [number for number, reason in enumerate(reasons) if reason is None]
     if not possible:

@@ -1,4 +1,4 @@
-"""From the optimizer's variables to physical densities: the cone filter, symmetry, projection and the regions."""
+"""From the optimizer's variables to physical densities: the cone filter, symmetry, projection, regions and overhang."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from rrae_gpu.device import Array, cast, like, module_of, padded_samples
 from rrae_gpu.problem.grid import AXES, elements_of, within
 from rrae_gpu.topopt.jobs import SMALLEST_DIVISOR, Job
+from rrae_gpu.topopt.overhang import Layer, Printer
 
 
 def per_design(values: Sequence[float] | np.ndarray, stack: Array) -> Array:
@@ -96,7 +97,8 @@ class Mapped:
     design: Array
     filtered: Array
     density: Array
-    slope: Array  # d(density) / d(filtered)
+    slope: Array  # d(density) / d(filtered), before printing
+    printing: list[list[Layer]]  # the slopes of each of the map's printers
 
 
 class DesignMap:
@@ -117,6 +119,10 @@ class DesignMap:
             -1 - at: [axis in job.problem.manufacturing.symmetry for job in jobs] for at, axis in enumerate(AXES)
         }
         self.mirrors = {axis: per_design(own, stack) for axis, own in mirrors.items() if any(own)}
+        self.printers = []  # each with the designs that it serves
+        for wanted in dict.fromkeys(job.problem.manufacturing for job in jobs if job.problem.manufacturing.overhang):
+            is_served = [job.problem.manufacturing == wanted for job in jobs]
+            self.printers.append((Printer(wanted), per_design(is_served, stack)))
 
     def symmetric(self, values: Array) -> Array:
         """The mean with the mirror images. It is its own transpose."""
@@ -137,10 +143,16 @@ class DesignMap:
         density, slope = project(filtered, beta, threshold)
         is_free = self.high - self.low
         density = self._by_filter(self.low + is_free * density, self.symmetric(design))
-        return Mapped(design, filtered, density, slope * is_free)
+        printing = []
+        for printer, is_served in self.printers:
+            printed, slopes = printer.printed(density, 1 - is_free, 1 - self.high)
+            density, printing = module_of(density).where(is_served, printed, density), [*printing, slopes]
+        return Mapped(design, filtered, density, slope * is_free, printing)
 
     def pull_back(self, mapped: Mapped, gradient: Array) -> Array:
         """From a response's gradient in the density to its gradient in the design."""
+        for (printer, is_served), slopes in zip(self.printers, mapped.printing, strict=True):
+            gradient = module_of(gradient).where(is_served, printer.pull_back(slopes, gradient), gradient)
         return self._by_filter(
             self.filter.transposed(self.symmetric(gradient * mapped.slope)), self.symmetric(gradient)
         )

@@ -67,12 +67,17 @@ class Job:
     @property
     def is_plain(self) -> bool:
         """Whether it asks for no more than compliance at a volume, under loads that the design does not change."""
-        is_shaped = self.min_member or self.problem.manufacturing.symmetry
+        is_shaped = self.min_member or self.problem.manufacturing.symmetry or self.problem.manufacturing.overhang
         return not (self.is_limited or is_shaped or self.problem.heavy_cases)
 
     @property
     def is_projected(self) -> bool:
-        return self.settings.projection or self.is_limited or self.min_member > 0
+        return (
+            self.settings.projection
+            or self.is_limited
+            or self.min_member > 0
+            or bool(self.problem.manufacturing.overhang)
+        )
 
     @property
     def filters_density(self) -> bool:

@@ -136,7 +136,9 @@ def optimize(
         configs = list(map(Config.with_problem, configs, with_given([config.problem for config in configs], **arrays)))
     given = (start, volume_fraction, load, supports, solid, void)
     template = next((array for array in given if is_tensor(array) or is_on_cuda(array)), None)
-    backend = optimizing_backend(device_for(device, (count, *configs[0].shape), template), solver)
+    backend = optimizing_backend(
+        device_for(device, (count, *configs[0].shape), template), solver, dim=len(configs[0].shape)
+    )
     if volume_fraction is not None:
         wanted = one_each(volumes.ravel().tolist(), count, "volumes")
         configs = [config.changed({VOLUME: volume}) for config, volume in zip(configs, wanted, strict=True)]

@@ -37,7 +37,7 @@ def designed(elements, iterations=3, volumes=0.5, **options):
 def crews(monkeypatch):
     """Cuts even tiny grids into parts. Call it with the size of the crew, and perhaps another executor."""
     monkeypatch.setitem(
-        layout.TUNINGS, "cpu", replace(layout.TUNINGS["cpu"], fewest_shared=0, part_size=32, most_factor_work=0)
+        layout.TUNINGS, ("cpu", 2), replace(layout.TUNINGS["cpu", 2], fewest_shared=0, part_size=32, most_factor_work=0)
     )
     monkeypatch.setattr(direct, "solve_direct", lambda *_: pytest.fail("the kernel stalled"))
     usual = cpu.launch_crews
@@ -146,7 +146,7 @@ def test_shared_memory_is_used_where_it_fits_and_passes_its_test(stand_in, monke
 
 
 def test_the_self_tests_example_fits_the_smallest_shared_memory():
-    assert layout.near_bytes(plan(launching.EXAMPLE_SHAPE, 1, "cuda")[0]) <= 64 * 1024 - 6400
+    assert layout.near_bytes(plan(launching.EXAMPLE_SHAPES[2], 1, "cuda")[0]) <= 64 * 1024 - 6400
 
 
 @pytest.mark.parametrize("error", [None, RuntimeError("too many blocks in cooperative launch")])

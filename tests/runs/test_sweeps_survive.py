@@ -143,7 +143,7 @@ def test_a_sweep_larger_than_the_devices_memory_is_split_and_trains_from_disk(
 ):
     from rrae_gpu.runs import loading
 
-    monkeypatch.setitem(TUNINGS, "cuda", TUNINGS["cpu"])  # for the same bits
+    monkeypatch.setitem(TUNINGS, ("cuda", 2), TUNINGS["cpu", 2])  # for the same bits
     sizes, cuda = [], sys.modules["rrae_gpu.kernels.cuda"]
     monkeypatch.setattr(cuda, "launch", lambda *a, launch=cuda.launch: sizes.append(len(a[1])) or launch(*a))
     rg.optimize(rg.mbb_beam((2, 2)), device="cuda")  # the self-test

@@ -19,7 +19,8 @@ from rrae_gpu.solvers.multigrid.layout import (
     LAYERS, MODULUS, MODULUS32, PITCH, ROWS, SCALE, SIZE, SLAB, layer_and_row, line_step, plane, stencil_at,
 )  # fmt: skip
 from rrae_gpu.solvers.multigrid.near import factorise_near
-from rrae_gpu.solvers.multigrid.operators import Four, around, entry_at
+from rrae_gpu.solvers.multigrid.operators import entry_at
+from rrae_gpu.solvers.multigrid.squares import Four, around
 
 TINY = np.float32(1e-30)
 ACROSS_SLICES = 2 * LAST_OWN_LINE + 1  # from a line to its like in the next slice
@@ -40,9 +41,9 @@ def prepare_fine(work: Array, state: Array, info: Array, level: Array) -> None:
     sync(level)
     eigenvalue = single(info[LARGEST_EIGENVALUE])
     for i in range(start(level), end(level), stride()):
-        total = four_sum(around(work, modulus + i, 1, pitch))
+        total = four_sum(around(work, modulus + i, pitch))
         if DIM == 3:
-            total += four_sum(around(work, modulus + i - slab, 1, pitch))
+            total += four_sum(around(work, modulus + i - slab, pitch))
         store_vector(
             work, scale + i, size, scaled(1.0 / maximum(eigenvalue * total, TINY), vector(work, free + i, size))
         )
@@ -66,9 +67,9 @@ def fine_entries(work: Array, info: Array, level: Array, component: int, other: 
         near, far = four_shares(info, at), four_shares(info, at + 4 * (DIM - 2))
         target, neighbour = plane(level, ENTRIES + side), plane(level, FREE + other) + line_step(toward, pitch, slab)
         for i in range(start(level), end(level), stride()):
-            entry = weighted(near, around(work, modulus + i - slab, 1, pitch))
+            entry = weighted(near, around(work, modulus + i - slab, pitch))
             if DIM == 3:
-                entry += weighted(far, around(work, modulus + i, 1, pitch))
+                entry += weighted(far, around(work, modulus + i, pitch))
             store(work, target + i, entry * load(work, free + i) * load(work, neighbour + right + i))
     sync(level)
 

@@ -18,7 +18,7 @@ from rrae_gpu.solvers.multigrid.workspace import Workspace
 
 Kernel = Callable[..., None]
 Example = Callable[[], Workspace]  # of two designs
-EXAMPLE_SHAPES = {2: (127, 129), 3: (23, 25, 27)}  # about the smallest designs that a crew works on
+EXAMPLE_SHAPES = {2: (127, 129), 3: (15, 17, 19)}  # about the smallest designs that a crew works on
 EXAMPLE_MEMBERS = 3
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from rrae_gpu.kernels.buffers import Layout
 from rrae_gpu.kernels.crew import CREW, SUMS, cut
 from rrae_gpu.kernels.dimensions import DIM, by_dimension, chosen
 from rrae_gpu.kernels.team import ALIGN, Array
-from rrae_gpu.solvers.smoothing import sweeps_on
+from rrae_gpu.solvers.smoothing import smoothing_weights
 from rrae_gpu.solvers.system import stencil_shape
 
 MEMORY = 2  # past changes of displacement that each load case keeps
@@ -37,7 +37,7 @@ ELEMENTS_AROUND = by_dimension(4, 8)
 
 @dataclass(frozen=True)
 class Tuning:
-    """For one kind of device. Factorising the coarsest grid is one team's work, counted in operations on packs."""
+    """For one kind of device and dimension. Factorising the coarsest grid is one team's work, counted in operations on packs."""
 
     factor_work_per_node: int  # of the fine grid
     most_factor_work: int
@@ -46,7 +46,12 @@ class Tuning:
 
 
 # On an H100, the coarsest grid of 80x80 is best at 11x11, and that of 600x200 or more at about 39x14 or less.
-TUNINGS = {"cpu": Tuning(30, 10**9, 16_000, 2048), "cuda": Tuning(3, 64_000, 16_000, 1024)}
+TUNINGS = {
+    ("cpu", 2): Tuning(30, 10**9, 16_000, 2048),
+    ("cuda", 2): Tuning(3, 64_000, 16_000, 1024),
+    ("cpu", 3): Tuning(30, 10**9, 4000, 512),
+    ("cuda", 3): Tuning(3, 64_000, 4000, 512),
+}
 
 LEVEL = Layout(after=CREW)  # a row of `levels`
 LAYERS = LEVEL.add()
@@ -170,7 +175,7 @@ def plan_levels(nodes: tuple[int, ...], cases: int, tuning: Tuning) -> tuple[np.
         nodes = tuple(side // 2 + 1 for side in nodes)
     block, dense = aligned(unknowns), plane(grids[0], chosen(DISPLACEMENT + CASE_PLANES * cases, dim))
     common = {DEPTH: len(grids), CASES: cases, BLOCK: block, INVERSES: used, DENSE: dense, IS_NEAR: 0}
-    filled = [grid | common | {SWEEPS: sweeps_on(number)} for number, grid in enumerate(grids)]
+    filled = [grid | common | {SWEEPS: len(smoothing_weights(number, dim))} for number, grid in enumerate(grids)]
     work_size, origin = used + (grid[SLICES] * unknowns + 2) * block, plane(filled[-1], chosen(RIGHT_SIDE, dim))
     refuse_past_indices(max(work_size, dense))
     near = {BASE: filled[-1][BASE] - origin, INVERSES: used - origin, DENSE: (work_size - origin) // 2}
@@ -181,7 +186,7 @@ def plan_levels(nodes: tuple[int, ...], cases: int, tuning: Tuning) -> tuple[np.
 def refuse_past_indices(values: int) -> None:
     if values > MOST_VALUES:
         raise InputError(
-            f"This grid, with its load cases, is {values / MOST_VALUES:.2f} times the solver's limit. Use fewer elements."
+            f"With its load cases, this grid is {values / MOST_VALUES:.2f} times the solver's limit. Use a coarser one."
         )
 
 

@@ -8,7 +8,7 @@ from rrae_gpu.device import Array, is_on_cuda, module_of
 from rrae_gpu.kernels.dimensions import chosen
 from rrae_gpu.kernels.team import ALIGN
 from rrae_gpu.solvers.multigrid import layout
-from rrae_gpu.solvers.smoothing import chebyshev_weights
+from rrae_gpu.solvers.smoothing import smoothing_weights
 from rrae_gpu.solvers.system import System
 
 
@@ -23,7 +23,9 @@ def stored_axes(shape: tuple[int, ...]) -> list[int]:
 
 
 def plan(shape: tuple[int, ...], cases: int, device: str) -> tuple[np.ndarray, int, int]:
-    return layout.plan_levels(tuple(shape[axis] + 1 for axis in stored_axes(shape)), cases, layout.TUNINGS[device])
+    return layout.plan_levels(
+        tuple(shape[axis] + 1 for axis in stored_axes(shape)), cases, layout.TUNINGS[device, len(shape)]
+    )
 
 
 class Workspace:
@@ -44,7 +46,7 @@ class Workspace:
         info[:, layout.ELEMENT : layout.ELEMENT + stencils[0].size] = np.reshape(stencils, (count, -1))
         for number, sweeps in enumerate(levels[:-1, layout.SWEEPS].tolist()):
             start = layout.WEIGHTS + number * layout.MOST_SWEEPS
-            info[:, start : start + sweeps] = chebyshev_weights(sweeps)
+            info[:, start : start + sweeps] = smoothing_weights(number, self.dim)
         self.info = self.xp.asarray(info)
         self.modulus = self.elements(layout.plane(self.fine, layout.MODULUS))
         self.modulus[...] = system.modulus

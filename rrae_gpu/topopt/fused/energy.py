@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rrae_gpu.kernels.dimensions import by_dimension
 from rrae_gpu.kernels.team import Array, Pack, load
-from rrae_gpu.solvers.multigrid.operators import Coefficients, Steps, Terms
+from rrae_gpu.solvers.multigrid.squares import Coefficients, Steps, Terms
 
 
 def square_modes(state: Array, x: int, y: int, right: int, down: int) -> Terms:

@@ -1,0 +1,1 @@
+"""Solids: the surface of a 3D design, and its as-made check."""
