@@ -1,4 +1,4 @@
-"""The half-MBB beam and the 3D cantilever in other packages. Each loop returns its compliance by iteration, and its seconds."""
+"""Our beams in other packages. Each loop returns its compliance by iteration, and its seconds."""
 
 import contextlib
 import io

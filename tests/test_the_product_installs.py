@@ -11,6 +11,7 @@ from PIL import Image
 
 import rrae_gpu as rg
 from rrae_gpu.kernels import cpu
+from rrae_gpu.kernels.dimensions import specialised
 from rrae_gpu.solvers.multigrid import cg
 from rrae_gpu.topopt.fused import update
 
@@ -38,7 +39,7 @@ def test_an_install_from_a_git_url_runs_outside_the_checkout(tmp_path):
     assert {path.relative_to(source) for path in (source / "rrae_gpu").rglob("*")} <= packaged
 
     for entry in (cg.solve, update.optimize_design):  # lend it the compiled kernels, to save half a minute
-        cpu._compile(entry)
+        cpu._compile(specialised(entry, 2))
         original = Path(entry.__code__.co_filename)
         copy = target / original.relative_to(Path(rg.__file__).parents[1])
         shutil.copy2(original, copy)

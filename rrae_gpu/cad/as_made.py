@@ -34,7 +34,7 @@ def _missing(place: Place, part: shapely.Geometry) -> str | None:
         wall = place.shape.intersection(place.nearby(part.boundary, place.tolerance).buffer(place.tolerance))
         if wall.length < 0.4 * place.shape.length:
             return (
-                f"{place.key} finds no bore of radius {place.pin[2]:g} at {place_text(np.array(place.pin[:2]))}. If the hole "
+                f"{place.key} finds no bore of radius {place.pin[2]:g} at {place_text(place.pin[:2])}. If the hole "
                 "was moved or resized, change its region too"
             )
     elif not place.held:
@@ -66,7 +66,7 @@ def _unsettled(problem: Problem, settled: Settled, sharp_corners: np.ndarray) ->
     return f"the stress at {place_text(location)} does not settle: finer meshes read {values}. {advice}"
 
 
-def probe_shares(problem: Problem, field: Field, point: tuple[float, float]) -> np.ndarray:
+def probe_shares(problem: Problem, field: Field, point: tuple[float, ...]) -> np.ndarray:
     """Each node's share in the displacement at a point; all zero if the part does not reach it."""
     offsets = (field.nodes - point) / problem.domain.element_size
     if hole := hole_at(problem, point):
@@ -83,7 +83,7 @@ def probe_shares(problem: Problem, field: Field, point: tuple[float, float]) -> 
     return np.bincount(nodes, shares / shares.sum() if len(nodes) else None, len(offsets))
 
 
-def _displacement_at(problem: Problem, field: Field, point: tuple[float, float]) -> float | None:
+def _displacement_at(problem: Problem, field: Field, point: tuple[float, ...]) -> float | None:
     shares = probe_shares(problem, field, point)
     return float(np.linalg.norm(shares @ field.displacement, axis=1).max()) if shares.any() else None
 
@@ -98,7 +98,7 @@ def _with_figures(made: AsMade, config: Config, settled: Settled) -> AsMade:
         safety_factor=problem.material.safety_factor(peak.stress),
         max_displacement=float(moves.max()),
         displacement_location=field.nodes[moves.argmax()].tolist(),
-        displacement_at=point and _displacement_at(problem, field, point),
+        displacement_at=_displacement_at(problem, field, point) if point else None,
         compliance=float(field.work @ problem.mesh.weights),
         peak_location=peak.location.tolist(),
         peak_case=problem.case_names[peak.case],
@@ -125,7 +125,7 @@ def examine(config: Config, outline: Outline) -> tuple[AsMade, Settled | None]:
     if len(loose):
         notes.append(f"pieces of the outline that are not joined to the part: {len(loose)}")
     made = AsMade(
-        reason=outside_domain(problem, part) or _breakage(places, part, loaded, lost),
+        reason=outside_domain(problem, np.reshape(part.bounds, (2, 2))) or _breakage(places, part, loaded, lost),
         mass=problem.material.mass(part.area * domain.thickness),
         volume=part.area * domain.thickness,
         volume_fraction=part.area / np.ptp(domain.bounds, axis=0).prod().item(),
@@ -150,7 +150,7 @@ def examine(config: Config, outline: Outline) -> tuple[AsMade, Settled | None]:
     if not settled.has_settled:
         return replace(made, reason=_unsettled(problem, settled, sharp_corners), safety_factor=None), settled
     if config.limits.point and made.displacement_at is None:
-        reason = f"the part does not reach limits.displacement.at = {place_text(np.array(config.limits.point))}. Load it there"
+        reason = f"the part does not reach limits.displacement.at = {place_text(config.limits.point)}. Load it there"
         return replace(made, reason=reason), settled
     hanging, notes = overhangs(problem, *facets(part, size))
     return replace(made, reason=too_thin(problem, part) or hanging, notes=(*made.notes, *notes)), settled

@@ -18,14 +18,14 @@ OVERHANG = 0.5
 MOST_FILLED, MOST_ASYMMETRY = 0.5, 0.02  # of a void region, and of the part
 
 
-def outside_domain(problem: Problem, part: shapely.Geometry) -> str | None:
+def outside_domain(problem: Problem, bounds: np.ndarray) -> str | None:
     """Supports and loads are placed by the domain, so they would act in the wrong places on a larger part."""
-    own, (least, greatest) = np.reshape(part.bounds, (2, 2)), problem.domain.bounds
-    if part.is_empty or max(*(least - own[0]), *(own[1] - greatest)) <= OVERHANG * problem.domain.element_size:
+    least, greatest = problem.domain.bounds
+    if not max(*(least - bounds[0]), *(bounds[1] - greatest)) > OVERHANG * problem.domain.element_size:
         return None
     return (
-        f"it runs from {place_text(own[0])} to {place_text(own[1])}, past the config's domain of {place_text(least)} to {place_text(greatest)}. Check "
-        "the drawing's units and origin, or enlarge the domain"
+        f"it runs from {place_text(bounds[0])} to {place_text(bounds[1])}, past the config's domain of "
+        f"{place_text(least)} to {place_text(greatest)}. Check the drawing's units and origin, or enlarge the domain"
     )
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rrae_gpu.cad.as_made import as_made
+from rrae_gpu.cad import as_made as flat
 from rrae_gpu.cad.outline import Outline, outline
-from rrae_gpu.cad.solid.as_made import examine
+from rrae_gpu.cad.solid.as_made import Examined, examine, largest_by_element
 from rrae_gpu.cad.solid.surface import Skin, surface
 from rrae_gpu.config import Config
 from rrae_gpu.errors import InputError
@@ -49,7 +49,14 @@ class Shape:
         else:
             stl.write_stl(path, self.boundary.triangles)
 
+    def examine(self, backend: Backend) -> Examined:
+        if isinstance(self.boundary, Skin):
+            return examine(self.config, self.boundary, backend)
+        made, settled = flat.examine(self.config, self.boundary)
+        if settled is None:
+            return Examined(made)
+        stress = settled.field.stress * settled.shares
+        return Examined(made, largest_by_element(self.config.problem, settled.field.nodes, stress))
+
     def as_made(self, backend: Backend) -> AsMade:
-        if isinstance(self.boundary, Outline):
-            return as_made(self.config, self.boundary)
-        return examine(self.config, self.boundary, backend).as_made
+        return self.examine(backend).as_made

@@ -94,8 +94,8 @@ class Domain(Table):
             derived["elements"] = fitting
         elif domain.elements != fitting:
             raise ValueError(
-                f"the outline is {size_text(lengths)}, which takes {grid_text(fitting)} elements of {size:g}. Give only "
-                "domain.element_size."
+                f"the outline is {size_text(lengths)}, which takes {grid_text(fitting)} elements of {size:g}. "
+                "Give only domain.element_size."
             )
         domain = validate(values | derived)
         domain.model_fields_set.difference_update(derived)

@@ -190,7 +190,7 @@ class _Builder:
             raise InputError(f"{key} acts only in a direction that a support holds, so it loads nothing.")
 
     def add_lone_nodes(self, marked: np.ndarray) -> None:
-        """In an array of supports or loads, a node without a marked neighbour is a point. In 3D, so is one of a line."""
+        """In an array of supports or loads, a node with no marked neighbour is a point. In 3D, so is one of a line."""
         from scipy import ndimage
 
         neighbours = ndimage.correlate(marked.astype(int), np.ones((3,) * marked.ndim), mode="constant")

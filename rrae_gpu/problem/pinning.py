@@ -99,7 +99,7 @@ def bores_in(key: str, hole: Region, inside: np.ndarray, void: np.ndarray, grid:
 
     It bears on those layers of elements in which its wall is fullest.
     """
-    x, y, radius = hole.circle or ()
+    x, y, radius = hole.circle or (0, 0, 0)
     if radius < SMALLEST_RADIUS * grid.element_size:
         raise InputError(
             f"{key}: a pin of radius {radius:g} needs elements of at most {radius / SMALLEST_RADIUS:.3g}. "
@@ -111,8 +111,9 @@ def bores_in(key: str, hole: Region, inside: np.ndarray, void: np.ndarray, grid:
         return [Bore.of(centre, radius, indices_of(nodes_of(inside) & nodes_of(~void)), loads)]
     axis = 2 - AXES.index(hole.along)
     inside, is_live = np.moveaxis(inside, axis, 0), np.moveaxis(~void, axis, 0)
-    ring = nodes_of(inside.any(axis=0))
-    walls = is_live & (elements_of(ring) & ~inside.any(axis=0)) & inside.any(axis=(1, 2), keepdims=True)
+    section = inside.max(axis=0)
+    ring = nodes_of(section)
+    walls = is_live & (elements_of(ring) & ~section) & inside.any(axis=(1, 2), keepdims=True)
     rims = np.array([ring & nodes_of(wall) for wall in walls])
     fullest = rims[rims.sum(axis=(1, 2)).argmax()]
     if not fullest.any():

@@ -76,7 +76,7 @@ class Region(Placed):
 
     def boss(self, wall: float) -> Region:
         """The solid round a hole."""
-        x, y, radius = self.circle or ()
+        x, y, radius = self.circle or (0, 0, 0)
         return self.model_copy(update={"circle": (x, y, radius + wall), "fill": "solid", "wall": None})
 
     def pixels(self) -> np.ndarray:

@@ -99,13 +99,14 @@ def _crossings(corners: np.ndarray, across: int, up: int) -> tuple[np.ndarray, .
     """
     order = corners[..., 1].argsort(axis=1)
     is_same_turn = (order[:, 1] - order[:, 0]) % 3 == 1
-    low, middle, high = np.take_along_axis(corners, order[..., None], axis=1).swapaxes(0, 1)
-    face, y = _spread(low[:, 1], high[:, 1], up)
+    rising = np.take_along_axis(corners, order[..., None], axis=1)
+    face, y = _spread(rising[:, 0, 1], rising[:, 2, 1], up)
 
     def on_edge(start: np.ndarray, end: np.ndarray) -> np.ndarray:
         return start + ((y - start[:, 1]) / (end[:, 1] - start[:, 1]))[:, None] * (end - start)
 
-    low, middle, high, is_lower = low[face], middle[face], high[face], (y < middle[face, 1])[:, None]
+    low, middle, high = (rising[face, corner] for corner in range(3))
+    is_lower = y[:, None] < middle[:, 1:2]
     one, other = on_edge(low, high), on_edge(np.where(is_lower, low, middle), np.where(is_lower, middle, high))
     row, x = _spread(np.minimum(one[:, 0], other[:, 0]), np.maximum(one[:, 0], other[:, 0]), across)
     one, step = one[row], (other - one)[row]

@@ -75,7 +75,7 @@ def draw_setup(problem: Problem, density: np.ndarray | None = None) -> Figure:
         axes = [figure.subplots()]
     else:
         figure = Figure((10, 9), dpi=120, layout="constrained")
-        *axes, body = figure.subplots(2, 2, width_ratios=lengths[[0, 2]], height_ratios=lengths[1:]).flat
+        *axes, body = figure.subplots(2, 2, width_ratios=list(lengths[::2]), height_ratios=list(lengths[1:])).flat
         body.imshow(pictures.designs((1.0 * ~problem.mesh.void if density is None else density)[None], 500)[0])
         body.set_axis_off()
     for axis, view in zip(axes, VIEWS[len(lengths)], strict=True):

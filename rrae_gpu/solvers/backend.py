@@ -80,8 +80,8 @@ class Backend:
         """Before anything is allocated. A system that has promised too much memory ends a process without a word."""
         if (needed := self._bytes(shape, cases)) > LARGE and needed > (free := free_memory(self.device)):
             raise InputError(
-                f"One design of {'x'.join(map(str, shape[::-1]))} needs about {needed / 1e9:.1f} GB with {self.solver}, "
-                f"and {free / 1e9:.1f} GB of {self.device} memory are free. Use fewer elements or load cases."
+                f"One design of {'x'.join(map(str, shape[::-1]))} needs about {needed / 1e9:.1f} GB with "
+                f"{self.solver}, and {free / 1e9:.1f} GB of {self.device} memory are free. Use fewer elements or cases."
             )
 
     def groups(self, count: int, shape: tuple[int, ...], cases: int, are_kept: bool = False) -> Groups:

@@ -11,7 +11,6 @@ from rrae_gpu.solvers.protocol import Solution, Status
 from rrae_gpu.solvers.system import System
 
 BACKWARD_ERROR = 1e-12
-MOST_SOLID_WORK = 3e11  # unknowns times the square of those in a cross-section: about a minute
 
 
 def _solve_free(matrix: Array, forces: np.ndarray) -> np.ndarray | None:
@@ -34,10 +33,11 @@ def solve_direct(system: System, loads: Array) -> Solution:
     system = system.on_host()
     free = system.free.ravel()
     forces = to_host(loads).reshape(-1, free.size)
-    found, displacement, nodes = None, np.zeros(forces.shape), system.free.shape[2:]
-    if len(nodes) == 2 or free.size**3 / max(nodes) ** 2 <= MOST_SOLID_WORK:
-        found = _solve_free(assemble(system)[free][:, free].tocsc(), forces[:, free].T)
+    found, displacement = (
+        _solve_free(assemble(system)[free][:, free].tocsc(), forces[:, free].T),
+        np.zeros(forces.shape),
+    )
     if found is not None:
         displacement[:, free] = found.T
-    status = Status.FAILED if found is None else Status.SOLVED_DIRECTLY
+    status = Status.FAILED if found is None else Status.RESCUED
     return Solution(like(displacement.reshape(loads.shape), loads), like(np.array([status]), loads))

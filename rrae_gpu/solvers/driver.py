@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,14 +14,19 @@ from rrae_gpu.solvers.backend import Backend, Groups
 from rrae_gpu.solvers.protocol import Solution, Status
 from rrae_gpu.solvers.system import Element, System
 
+MOST_DIRECT_WORK = 5e8  # for a solid: its unknowns times the square of those in a cross-section
+
 
 def rescue(system: System, loads: Array, solution: Solution) -> Solution:
-    """Replace the displacements of stalled designs with those of a direct solve."""
+    """Solve stalled designs again: directly, or if they are large solids, by `firming`."""
+    dim, *nodes = system.free.shape[1:]
+    is_direct = dim == 2 or (dim * math.prod(nodes)) ** 3 / max(nodes) ** 2 <= MOST_DIRECT_WORK
     for member in np.flatnonzero(to_host(solution.status) == Status.STALLED).tolist():
         from rrae_gpu.solvers.direct import solve_direct  # imports SciPy's sparse solvers
+        from rrae_gpu.solvers.firming import solve_firmed
 
-        direct = solve_direct(system[np.array([member])], loads[member : member + 1])
-        solution.displacement[member], solution.status[member] = direct.displacement[0], direct.status[0]
+        found = (solve_direct if is_direct else solve_firmed)(system[np.array([member])], loads[member : member + 1])
+        solution.displacement[member], solution.status[member] = found.displacement[0], found.status[0]
     return solution
 
 

@@ -20,8 +20,8 @@ State = TypeVar("State")
 class Status(IntEnum):
     CONVERGED = 0
     STALLED = 1  # the iteration gave up, and the displacements are unusable
-    SOLVED_DIRECTLY = 2
-    FAILED = 3  # the direct solve failed too; the displacements are zero
+    RESCUED = 2  # by `driver.rescue`
+    FAILED = 3  # that failed too; the displacements are zero
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Solution:
 
     @property
     def is_solved(self) -> Array:
-        return (self.status == int(Status.CONVERGED)) | (self.status == int(Status.SOLVED_DIRECTLY))
+        return (self.status == int(Status.CONVERGED)) | (self.status == int(Status.RESCUED))
 
 
 class Solver(Protocol[State]):

@@ -49,7 +49,7 @@ def problem_fields(problems: Sequence[Problem], backend: Backend, device: torch.
     state = model.deform(model.with_regions(template))
     weights = model.weights / model.weights.sum(1, keepdim=True)
     parts = (responses.case_stress_parts(state) * weights.sqrt()[(..., *[None] * template.ndim)]).unbind(2)
-    square = sum(part * part for part in parts).sum(1)
+    square = torch.stack([part * part for part in parts]).sum(0).sum(1)
     typical, is_flat = square.sqrt().mean(own_axes(square), keepdim=True), template.ndim == 3
     share, products = square / typical**2, (_flat_products if is_flat else _solid_products)(*parts)
     directions = [2 * product.sum(1) / (square + 1e-8 * typical**2) for product in products]

@@ -43,15 +43,17 @@ def _job(config: Config, start: np.ndarray | None, backend: Backend, is_polish: 
 
 
 def _closed(result: Result, jobs: list[Job], backend: Backend, tell: Callable[[str], None]) -> Result:
-    """Designs under limits are taken on until their outlines meet them. That runs on the host's cores."""
+    """Designs under limits are taken on until their outlines or surfaces meet them. That runs on the host's cores."""
     due = [
         at for at, job in enumerate(jobs) if job.is_limited and job.limits.as_made and _is_formed(result.outcomes[at])
     ]
     if not due:
         return result
-    from rrae_gpu.topopt.limited.closing import close  # imports shapely
+    from rrae_gpu.topopt.limited import closing, tightening  # import shapely
 
     def one(at: int) -> tuple[np.ndarray, AsMade, int]:
+        has_free_edge = density[at].ndim == 2 and not jobs[at].problem.manufacturing.overhang
+        close = closing.close if has_free_edge else tightening.close
         best, steps = close(jobs[at], result.configs[at], density[at], backend, tell)
         return best.density, best.as_made, steps
 

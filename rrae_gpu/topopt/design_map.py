@@ -143,7 +143,7 @@ class DesignMap:
         density, slope = project(filtered, beta, threshold)
         is_free = self.high - self.low
         density = self._by_filter(self.low + is_free * density, self.symmetric(design))
-        printing = []
+        printing: list[list[Layer]] = []
         for printer, is_served in self.printers:
             printed, slopes = printer.printed(density, 1 - is_free, 1 - self.high)
             density, printing = module_of(density).where(is_served, printed, density), [*printing, slopes]

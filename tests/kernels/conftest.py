@@ -4,6 +4,7 @@ import sys
 import pytest
 from support import block
 
+from rrae_gpu.kernels.dimensions import specialised
 from rrae_gpu.topopt.fused.update import optimize_design
 
 
@@ -12,4 +13,4 @@ def generated_kernel(tmp_path_factory):
     pytest.importorskip("cupy", reason='needs CuPy, but no GPU: pip install -e ".[offline-cuda]"')
     if sys.platform != "linux" or not shutil.which("g++"):
         pytest.skip("needs g++ on Linux")
-    return block.build(optimize_design, tmp_path_factory.mktemp("block"))
+    return block.build(specialised(optimize_design, 2), tmp_path_factory.mktemp("block"))

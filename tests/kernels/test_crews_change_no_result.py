@@ -20,7 +20,6 @@ from rrae_gpu.solvers.multigrid import launching, layout
 from rrae_gpu.solvers.multigrid.solver import Multigrid
 from rrae_gpu.solvers.multigrid.workspace import plan
 from rrae_gpu.topopt import simp
-from rrae_gpu.topopt.fused.update import optimize_design
 
 PART = {
     "loads": {"lift": {"x": "right", "y": "top", "angle": 60, "case": "up"}},
@@ -45,7 +44,7 @@ def crews(monkeypatch):
     def use(members, launch=usual):
         monkeypatch.setattr(cpu, "crew_size", lambda *_: members)
         monkeypatch.setattr(
-            cpu, "launch_crews", lambda entry, *a: (launch if entry is optimize_design else usual)(entry, *a)
+            cpu, "launch_crews", lambda entry, *a: (launch if entry.__name__ == "optimize_design" else usual)(entry, *a)
         )
 
     return use

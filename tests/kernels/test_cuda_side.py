@@ -15,6 +15,7 @@ import rrae_gpu as rg
 from rrae_gpu import dlpack
 from rrae_gpu.device import cuda_obstacle, to_host
 from rrae_gpu.kernels import cpu
+from rrae_gpu.kernels.dimensions import specialised
 from rrae_gpu.solvers import direct, selection
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.solvers.multigrid.cg import solve
@@ -27,11 +28,12 @@ NO_CUPY = 'needs CuPy, but no GPU: pip install -e ".[offline-cuda]"'
 
 
 @pytest.mark.parametrize(("entry", "architecture"), [(solve, 75), (optimize_design, 90)])
-def test_kernels_compile_within_a_blocks_resources(entry, architecture):
+@pytest.mark.parametrize("dim", [2, 3])
+def test_kernels_compile_within_a_blocks_resources(entry, architecture, dim):
     pytest.importorskip("cupy", minversion="14.3", reason=NO_CUPY)
     from rrae_gpu.kernels.cuda import STATIC_BYTES, THREADS
 
-    build = compile_offline(entry, architecture)
+    build = compile_offline(specialised(entry, dim), architecture)
     assert build.binary.startswith(b"\x7fELF")
     assert 0 < build.registers * THREADS <= 65_536
     assert build.shared_bytes == STATIC_BYTES
@@ -49,7 +51,7 @@ def on_executor(monkeypatch, launch):
     usual = cpu.launch
 
     def choose(entry, *arrays):
-        return (launch if entry is optimize_design else usual)(entry, *arrays)
+        return (launch if entry.__name__ == "optimize_design" else usual)(entry, *arrays)
 
     monkeypatch.setattr(cpu, "launch", choose)
     monkeypatch.setattr(direct, "solve_direct", lambda *_: pytest.fail("the kernel stalled"))
@@ -186,7 +188,7 @@ def test_auto_takes_cuda_only_after_its_self_test(stand_in, monkeypatch, caplog,
     cuda = sys.modules["rrae_gpu.kernels.cuda"]
 
     def launch(entry, *arrays, usual=cuda.launch):
-        if entry is not broken:
+        if entry.__name__ != broken.__name__:
             usual(entry, *arrays)
         elif fault:
             raise fault

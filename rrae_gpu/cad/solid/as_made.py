@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from rrae_gpu.cad.conformity import outside_domain
 from rrae_gpu.cad.elasticity import Breakage
 from rrae_gpu.cad.overhangs import overhangs
 from rrae_gpu.cad.solid.bodies import body_of, triangles_of
@@ -31,7 +32,6 @@ from rrae_gpu.solvers.backend import Backend
 RAYS = 3  # a side, through each fine element
 MOST_GAIN = 0.3  # more than this comes from a member that the design's grid cannot resolve at all
 THIN, MOST_THIN = 0.8, 0.01  # of `min_member`, and of the volume that may be thinner than that
-BEYOND = 0.5  # in elements: how far a surface may reach past the domain
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ class Examined:
     stress: np.ndarray | None = None  # (cases, *elements): the largest in each; None if the part is broken
 
 
-def _by_element(problem: Problem, solved: Solved, stress: np.ndarray) -> np.ndarray:
-    at = np.ravel_multi_index(problem.grid.elements_at(solved.places), problem.shape)
+def largest_by_element(problem: Problem, places: np.ndarray, stress: np.ndarray) -> np.ndarray:
+    """From `(cases, places)` to `(cases, *elements)`."""
+    at = np.ravel_multi_index(problem.grid.elements_at(places), problem.shape)
     found = np.zeros((len(stress), math.prod(problem.shape)))
     for largest, own in zip(found, stress, strict=True):
         np.maximum.at(largest, at, own)
@@ -53,7 +54,8 @@ def _extrapolated(problem: Problem, coarse: Solved | None, fine: Solved) -> np.n
     if coarse is None:
         return (1 + MOST_GAIN) * fine.stress
     before, after = (
-        ndimage.maximum_filter(_by_element(problem, own, own.stress), (1, 3, 3, 3)) for own in (coarse, fine)
+        ndimage.maximum_filter(largest_by_element(problem, own.places, own.stress), (1, 3, 3, 3))
+        for own in (coarse, fine)
     )
     gains = (1 - before / after.clip(1e-300)).clip(0, MOST_GAIN)
     return fine.stress * (1 + gains[(slice(None), *problem.grid.elements_at(fine.places))])
@@ -80,16 +82,6 @@ def _measured(problem: Problem, skin: Skin, shares: np.ndarray, thickness: Thick
         smallest_radius=None,
         loose_pieces=skin.left_out + int(loose),
         notes=tuple(notes),
-    )
-
-
-def _outside_domain(problem: Problem, triangles: Triangles) -> str | None:
-    own, (least, greatest) = triangles.bounds, problem.domain.bounds
-    if max(*(least - own[0]), *(own[1] - greatest)) <= BEYOND * problem.domain.element_size:
-        return None
-    return (
-        f"it runs from {place_text(own[0])} to {place_text(own[1])}, past the config's domain of {place_text(least)} to "
-        f"{place_text(greatest)}. Check the file's units and origin, or enlarge the domain"
     )
 
 
@@ -140,7 +132,7 @@ def examine(config: Config, skin: Skin, backend: Backend) -> Examined:
     problem, triangles = config.problem, skin.triangles
     if not len(triangles.faces):
         return Examined(AsMade.of_nothing("the design has no surface"))
-    if reason := _outside_domain(problem, triangles):
+    if reason := outside_domain(problem, triangles.bounds):
         return Examined(AsMade.of_nothing(reason))
     try:
         backend.refuse_too_large(tuple(2 * side for side in problem.shape), len(problem.case_names))
@@ -178,4 +170,5 @@ def examine(config: Config, skin: Skin, backend: Backend) -> Examined:
         reactions=named_reactions(solved.reactions, problem.case_names, problem.support_names),
         notes=(*made.notes, *notes),
     )
-    return Examined(_with_displacements(made, config, fine, shares, solved), _by_element(problem, solved, stress))
+    made = _with_displacements(made, config, fine, shares, solved)
+    return Examined(made, largest_by_element(problem, solved.places, stress))

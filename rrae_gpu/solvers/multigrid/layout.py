@@ -37,7 +37,7 @@ ELEMENTS_AROUND = by_dimension(4, 8)
 
 @dataclass(frozen=True)
 class Tuning:
-    """For one kind of device and dimension. Factorising the coarsest grid is one team's work, counted in operations on packs."""
+    """For one device and dimension. Factorising the coarsest grid is one team's work, in operations on packs."""
 
     factor_work_per_node: int  # of the fine grid
     most_factor_work: int

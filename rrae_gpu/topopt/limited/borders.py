@@ -15,6 +15,7 @@ from rrae_gpu.topopt.limited.edges import Edge
 HOLLOW = 0.02  # the curvature, for each element of length, from which a border counts
 MATTERS = 0.3  # of the largest stress on such borders
 SAFETY, LEAST_SHARE = 0.92, 0.2
+SOLID_SHARE = 0.75  # everywhere in 3D, for the check's margin and for what a surface bears beyond its elements' mean
 
 
 def border_shares(job: Job, stress: np.ndarray) -> np.ndarray:
@@ -23,7 +24,11 @@ def border_shares(job: Job, stress: np.ndarray) -> np.ndarray:
     `stress` is the solid part's on the grid, as a share of the limit.
     """
     problem, shares = job.problem, np.ones(stress.shape)
-    if not (job.limits.peak_stress and job.limits.as_made and problem.mesh.void.any()):
+    if not (job.limits.peak_stress and job.limits.as_made):
+        return shares
+    if problem.domain.dim == 3:
+        return SOLID_SHARE * shares
+    if not problem.mesh.void.any():
         return shares
     drawn = outline(problem, 1.0 * ~problem.mesh.void)
     if (settled := examine(Config(problem=problem), drawn)[1]) is None:

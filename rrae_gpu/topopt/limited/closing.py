@@ -19,6 +19,7 @@ from rrae_gpu.device import to_host
 from rrae_gpu.problem.grid import mirror_mean
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.topopt.jobs import Job
+from rrae_gpu.topopt.limited.attempts import best_of
 from rrae_gpu.topopt.limited.edges import Edge
 from rrae_gpu.topopt.limited.forming import STEPS, FormingBatch
 from rrae_gpu.topopt.limited.trials import Constraints, Trial
@@ -107,10 +108,6 @@ def _lightest_move(
     return optimize.minimize(merit, low.clip(0), jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 300}).x
 
 
-def _best(*trials: Trial) -> Trial:
-    return min(trials, key=lambda trial: trial.rank)
-
-
 def _first_trials(job: Job, config: Config, density: np.ndarray, backend: Backend) -> list[Trial]:
     """Grey members may be needed, so a root of the density, which keeps them, is tried too."""
     trials = [Trial.of(config, density, backend)]
@@ -124,7 +121,7 @@ def _first_trials(job: Job, config: Config, density: np.ndarray, backend: Backen
 def _closed(job: Job, config: Config, density: np.ndarray, backend: Backend, tell: Tell) -> tuple[Trial, int]:
     """The best trial, and the number of steps."""
     trials = _first_trials(job, config, density, backend)
-    best = _best(*trials)
+    best = best_of(*trials)
     trial = min(trials, key=lambda own: (own.settled is None, own.as_made.volume * max(1, own.usage) ** 0.25))
     is_all_done = best.passes and not (job.limits.peak_stress or job.min_member or job.is_polish)  # the grid was right
     if trial.settled is None or not trial.edge.is_free.any() or is_all_done:
@@ -133,8 +130,8 @@ def _closed(job: Job, config: Config, density: np.ndarray, backend: Backend, tel
     most_steps = min(free_steps + MOST_LANDING_STEPS, job.settings.max_iterations)
     while step < most_steps and not (step >= free_steps + LANDING_STEPS and best.passes):
         trial, step = Trial.of(config, mover.density(), backend), step + 1
-        best, worst = _best(best, trial), max(trial.usages, key=trial.usages.__getitem__).replace("_", " ")
-        tell(f"As made, step {step}: volume {trial.density.mean():.3f}, {worst} at {trial.usage:.0%} of its limit")
+        best = best_of(best, trial)
+        tell(trial.news(step))
         if trial.settled is None or not trial.edge.is_free.any():
             break
         constraints, extra = Constraints(trial, trial.settled), max(0, step + 1 - free_steps - LANDING_STEPS)
@@ -161,7 +158,7 @@ def close(job: Job, config: Config, density: np.ndarray, backend: Backend, tell:
     best, steps = _closed(job, config, density, backend, tell)
     if best.passes or job.is_polish:
         return best, steps
-    best = _best(best, Trial.of(config, 1.0 * ~job.problem.mesh.void, backend))
+    best = best_of(best, Trial.of(config, 1.0 * ~job.problem.mesh.void, backend))
     if best.settled and best.usage < HOPELESS:
         second, more = _again(job, config, TIGHTER, backend, tell)
     elif best.settled and job.limits.peak_stress and best.usages["peak_stress"] == best.usage:
@@ -170,4 +167,4 @@ def close(job: Job, config: Config, density: np.ndarray, backend: Backend, tell:
         second = Trial.of(config, second.density, backend)
     else:
         return best, steps
-    return _best(best, second), steps + more
+    return best_of(best, second), steps + more

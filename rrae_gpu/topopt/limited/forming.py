@@ -40,6 +40,7 @@ class FormingBatch:
         self.progress[self.is_closed_later & [job.is_polish for job in jobs]] = (
             Progress.CAPPED
         )  # closing alone polishes
+        self.least_extra = np.zeros(len(jobs), int)
         self.worst = np.zeros(len(NAMES))  # of the first design
         self.design = first_design(jobs, backend)
         self.design_map, self.densities = DesignMap(jobs, self.design), self.design.copy()
@@ -54,8 +55,9 @@ class FormingBatch:
         return cast(per_design(values, self.design), self.design)
 
     def _stop(self, measured: Measured) -> None:
-        is_late, extra = self.iterations >= self.steps, self.iterations - self.steps
-        is_done = is_late & (self.is_closed_later | (measured.worst.max(axis=1) <= MET) | (extra >= EXTRA_STEPS))
+        extra = self.iterations - self.steps
+        is_done = self.is_closed_later | (measured.worst.max(axis=1) <= MET) | (extra >= EXTRA_STEPS)
+        is_done &= extra >= self.least_extra
         endings = {
             Progress.FAILED: ~to_host(measured.state.is_solved),
             Progress.CONVERGED: is_done,
@@ -99,6 +101,12 @@ class FormingBatch:
                 self._iterate()
         volume, name = float(self.densities[0].mean()), NAMES[self.worst.argmax()]
         self.news = f"Step {self.iterations[0]}: volume {volume:.3f}, {name} at {self.worst.max():.0%} of its limit"
+
+    def go_on(self, steps: int) -> None:
+        """Further steps at the steepest projection, for designs whose allowed shares have changed."""
+        self.least_extra = self.iterations - self.steps + steps
+        self.progress[self.progress == Progress.CONVERGED] = Progress.RUNNING
+        self.advance(steps + 1)
 
     def density(self, members: np.ndarray) -> Array:
         return self.densities[self.xp.asarray(members)]

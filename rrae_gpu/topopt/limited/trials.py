@@ -1,4 +1,4 @@
-"""A design with its figures on the grid and as made, and its limits as linear constraints on moves of its edge."""
+"""A 2D design with its solved outline, and its limits as linear constraints on moves of its edge."""
 
 from __future__ import annotations
 
@@ -15,57 +15,32 @@ from rrae_gpu.cad.sensitivity import Sensitivity
 from rrae_gpu.cad.settling import Settled
 from rrae_gpu.config import Config
 from rrae_gpu.fem.figures import assess
-from rrae_gpu.outcomes import AsMade, Outcome, usage
+from rrae_gpu.outcomes import usage
 from rrae_gpu.problem.loops import shape_of
 from rrae_gpu.problem.qoi import clearance
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.topopt.jobs import as_stored
+from rrae_gpu.topopt.limited.attempts import Attempt
 from rrae_gpu.topopt.limited.edges import Edge
 
 NEAR = 0.5  # of a limit: a lower stress cannot reach it in one move
 MOST_ROWS = 2000  # for each load case
 GRID_MARGIN = 1.01  # the grid's stress follows the outline's only roughly
-REMESHING = 0.007  # the exported file gets another mesh, on which it should pass too
 Rows = tuple[np.ndarray, np.ndarray]  # shares of limits, and the derivatives of their logarithms
 
 
 @dataclass(frozen=True)
-class Trial:
-    config: Config
-    density: np.ndarray
-    on_grid: Outcome
+class Trial(Attempt):
     stress: np.ndarray  # on the grid
     drawn: Outline
-    as_made: AsMade
     settled: Settled | None  # None if the outline is broken
 
     @classmethod
     def of(cls, config: Config, density: np.ndarray, backend: Backend) -> Trial:
         density = as_stored(density)
         result, drawn = assess([config], density[None], backend), outline(config.problem, density)
-        return cls(config, density, result.outcomes[0], result.von_mises[0], drawn, *examine(config, drawn))
-
-    @cached_property
-    def usages(self) -> dict[str, float]:
-        """The share of each limit that is used, on the grid or as made."""
-        figures = [own for own in (self.on_grid.figures, self.as_made) if own]
-        limits = self.config.limits.by_figure().items()
-        return {name: max(usage(own, name, limit) for own in figures) for name, limit in limits}
-
-    @property
-    def usage(self) -> float:
-        return max(self.usages.values())
-
-    @property
-    def passes(self) -> bool:
-        limit = self.config.limits.peak_stress
-        has_room = limit is None or usage(self.as_made, "peak_stress", limit) <= 1 - REMESHING
-        return self.on_grid.ok and self.as_made.ok and self.usage <= 1 and has_room
-
-    @property
-    def rank(self) -> tuple[bool, bool, float, float]:
-        """The best passes. Else it is whole, and the least over its limits. Among equals it is the lightest."""
-        return not self.passes, self.settled is None, round(max(1, self.usage), 2), self.as_made.volume
+        made, settled = examine(config, drawn)
+        return cls(config, density, result.outcomes[0], made, result.von_mises[0], drawn, settled)
 
     @cached_property
     def edge(self) -> Edge:
