@@ -275,7 +275,7 @@ def test_cupy_without_a_driver_is_named(cli):
 
 def test_a_cpu_without_wide_vectors_gets_the_same_solve(tmp_path):
     script = "from rrae_gpu.fem.selftest import *; from rrae_gpu.kernels.simd import WIDTH\n"
-    script += "print(WIDTH, solves_exactly(Backend('cpu', 'multigrid')))"
+    script += "print(WIDTH, solves_exactly(Backend('cpu', 'multigrid'), 2))"
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["8", "None"]

@@ -8,6 +8,7 @@ import rrae_gpu as rg
 from rrae_gpu.fem import responses
 from rrae_gpu.fem.element import element_of
 from rrae_gpu.fem.model import Accuracy, Model
+from rrae_gpu.kernels.dimensions import specialised
 from rrae_gpu.solvers import direct
 from rrae_gpu.solvers.assembly import assemble
 from rrae_gpu.solvers.backend import Backend
@@ -31,9 +32,11 @@ def kernels_cycle():
     assert len(workspace.levels) > 2
 
     def cycle(residual):
-        workspace._vector(workspace.work, layout.RIGHT_SIDE)[...] = residual.reshape(MESH.free.shape)
-        v_cycle(workspace.work[0], workspace.info[0], workspace.levels)
-        return workspace._vector(workspace.work, layout.SOLUTION).astype(float).ravel()
+        sides, solutions = (workspace._vector(workspace.work, own) for own in (layout.RIGHT_SIDE, layout.SOLUTION))
+        for view, values in zip(sides, residual.reshape(MESH.free.shape), strict=True):
+            view[...] = values
+        specialised(v_cycle, 2)(workspace.work[0], workspace.info[0], workspace.levels)
+        return np.array(solutions, float).ravel()
 
     return cycle
 

@@ -127,7 +127,7 @@ def test_the_kernel_takes_over_again_after_a_breakdown(monkeypatch):
     calls, solve = [], direct.solve_direct
     monkeypatch.setattr(direct, "solve_direct", lambda *arguments: calls.append(1) or solve(*arguments))
     batch = FusedBatch([Job(rg.mbb_beam((14, 9)), Optimizer())], CPU)
-    batch.workspace.displacements[0][...] = np.nan
+    batch.workspace.displacements[0, 0][...] = np.nan
     for _ in range(4):
         batch.advance(2)
     assert (len(calls), batch.iterations.tolist()) == (1, [6])

@@ -190,7 +190,8 @@ def factorise(work: Array, state: Array, level: Array) -> None:
 def times_inverse(work: Array, level: Array, inverse: int, spare: int) -> Vector:
     """For the nodes of one pack: the share of this row of lanes in the product of an inverse and SPARE."""
     nodes, size, block = level[SLICE_NODES], level[SIZE], level[BLOCK]
-    of_x = of_y = of_z = uniform(spread(single(0)))
+    zero = uniform(spread(single(0)))
+    of_x, of_y, of_z = zero, zero, zero
     for i in range(first_row(), nodes, row_stride()):
         at = inverse + i * block
         of_x = plus(of_x, scaled(item(work, spare + i), vector(work, at, nodes)))
