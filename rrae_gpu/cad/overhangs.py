@@ -5,12 +5,25 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from rrae_gpu.problem.definition import Problem
 from rrae_gpu.problem.grid import AXES, elements_of, nodes_of, place_text
 
 SLACK = 10  # degrees: a smoothed staircase wavers by so much
-MOST_HANGING = 0.03  # of the boundary: the crowns of arches are round, and a printer bridges them
+BRIDGED = 1.75  # elements: the crown of an arch is round, and a printer closes it from this far on either side
+MOST_HANGING = 0.005  # of the boundary
+
+
+def _is_bridged(
+    centres: np.ndarray, heights: np.ndarray, hangs: np.ndarray, bears: np.ndarray, reach: float
+) -> np.ndarray:
+    """Which facets hang near a lower one that bears. The underside of a level rod has only higher ones near it."""
+    hanging, bearing, found = np.flatnonzero(hangs), np.flatnonzero(bears), np.zeros(len(centres), bool)
+    near = KDTree(centres[hanging]).sparse_distance_matrix(KDTree(centres[bearing]), reach, output_type="ndarray")
+    above, below = hanging[near["i"]], bearing[near["j"]]
+    found[above[heights[above] - heights[below] > 0.2 * near["v"]]] = True
+    return found
 
 
 def overhangs(problem: Problem, centres: np.ndarray, areas: np.ndarray) -> tuple[str | None, list[str]]:
@@ -23,8 +36,10 @@ def overhangs(problem: Problem, centres: np.ndarray, areas: np.ndarray) -> tuple
         return None, []
     axis, sizes = AXES.index(wanted.build_axis), np.linalg.norm(areas, axis=1)
     heights = wanted.build_sign * (centres[:, axis] - problem.domain.bounds[int(wanted.build_sign < 0), axis])
-    hangs = -wanted.build_sign * areas[:, axis] > math.sin(math.radians(wanted.overhang + SLACK)) * sizes
-    hangs &= heights > grid.element_size
+    downward = -wanted.build_sign * areas[:, axis]
+    hangs = (downward > math.sin(math.radians(wanted.overhang + SLACK)) * sizes) & (heights > grid.element_size)
+    reach = max(BRIDGED * grid.element_size, 0.6 * (wanted.min_member or 0))  # thicker members make rounder crowns
+    hangs &= ~_is_bridged(centres, heights, hangs, ~hangs & (downward > -0.2 * sizes), reach)
     is_given = elements_of(nodes_of(mesh.void | mesh.solid) | mesh.loaded)[grid.elements_at(centres)]
     own, given = (sizes[hangs & chosen].sum() / sizes.sum() for chosen in (~is_given, is_given))
     notes = (

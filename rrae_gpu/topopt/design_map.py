@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,13 +93,28 @@ def _counted(job: Job, reach: int) -> np.ndarray:
     return np.pad(~mesh.void, reach) | ~within(joints, job.filter_radius)
 
 
+def _on_plate(job: Job) -> np.ndarray:
+    """The layers that need no support. With a least member size, the eroded design is the one that is printed.
+
+    The design itself is then that one, thickened, so it reaches the plate from half a member above it.
+    """
+    layers = 1 if job.is_limited else max(1, round(job.min_member / 2))
+    return Printer(job.problem.manufacturing).first_layers(job.problem.shape, layers)
+
+
+class Printing(NamedTuple):
+    printer: Printer
+    is_chosen: Array  # the designs that went through it
+    slopes: list[Layer]
+
+
 @dataclass(frozen=True)
 class Mapped:
     design: Array
     filtered: Array
     density: Array
     slope: Array  # d(density) / d(filtered), before printing
-    printing: list[list[Layer]]  # the slopes of each of the map's printers
+    printing: list[Printing]
 
 
 class DesignMap:
@@ -119,10 +135,14 @@ class DesignMap:
             -1 - at: [axis in job.problem.manufacturing.symmetry for job in jobs] for at, axis in enumerate(AXES)
         }
         self.mirrors = {axis: per_design(own, stack) for axis, own in mirrors.items() if any(own)}
-        self.printers = []  # each with the designs that it serves
-        for wanted in dict.fromkeys(job.problem.manufacturing for job in jobs if job.problem.manufacturing.overhang):
-            is_served = [job.problem.manufacturing == wanted for job in jobs]
-            self.printers.append((Printer(wanted), per_design(is_served, stack)))
+        self.printers = {
+            Printer(wanted): np.array([job.problem.manufacturing == wanted for job in jobs])
+            for wanted in dict.fromkeys(job.problem.manufacturing for job in jobs)
+            if wanted.overhang
+        }
+        self.printed_at = np.array([0.5 if job.is_limited else job.erosion for job in jobs])
+        if self.printers:
+            self.on_plate = cast(like(np.stack([_on_plate(job) for job in jobs]), stack), stack)
 
     def symmetric(self, values: Array) -> Array:
         """The mean with the mirror images. It is its own transpose."""
@@ -143,16 +163,18 @@ class DesignMap:
         density, slope = project(filtered, beta, threshold)
         is_free = self.high - self.low
         density = self._by_filter(self.low + is_free * density, self.symmetric(design))
-        printing: list[list[Layer]] = []
-        for printer, is_served in self.printers:
-            printed, slopes = printer.printed(density, 1 - is_free, 1 - self.high)
-            density, printing = module_of(density).where(is_served, printed, density), [*printing, slopes]
+        printing = []
+        for printer, has_it in self.printers.items():
+            if (chosen := has_it & (threshold == self.printed_at)).any():
+                printed, slopes = printer.printed(density, 1 - is_free * (1 - self.on_plate), 1 - self.high)
+                printing.append(Printing(printer, per_design(chosen, density), slopes))
+                density = module_of(density).where(printing[-1].is_chosen, printed, density)
         return Mapped(design, filtered, density, slope * is_free, printing)
 
     def pull_back(self, mapped: Mapped, gradient: Array) -> Array:
         """From a response's gradient in the density to its gradient in the design."""
-        for (printer, is_served), slopes in zip(self.printers, mapped.printing, strict=True):
-            gradient = module_of(gradient).where(is_served, printer.pull_back(slopes, gradient), gradient)
+        for printer, is_chosen, slopes in mapped.printing:
+            gradient = module_of(gradient).where(is_chosen, printer.pull_back(slopes, gradient), gradient)
         return self._by_filter(
             self.filter.transposed(self.symmetric(gradient * mapped.slope)), self.symmetric(gradient)
         )

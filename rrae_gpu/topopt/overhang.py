@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from rrae_gpu.device import Array, module_of, padded_samples
 from rrae_gpu.problem.grid import AXES
 from rrae_gpu.problem.tables import Manufacturing
@@ -50,6 +52,11 @@ class Printer:
 
     def _stacked(self, layers: list[Array]) -> Array:
         return module_of(layers[0]).stack(layers[::-1] if self.is_reversed else layers, self.axis)
+
+    def first_layers(self, shape: tuple[int, ...], count: int) -> np.ndarray:
+        """Which elements lie within `count` of the plate."""
+        numbers = np.indices(shape)[self.axis]
+        return (shape[self.axis] - 1 - numbers if self.is_reversed else numbers) < count
 
     def _reach(self, number: int) -> int:
         return math.floor(number * self.slope + 1e-9) - math.floor((number - 1) * self.slope + 1e-9)
