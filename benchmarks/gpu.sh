@@ -14,11 +14,12 @@ while (($#)); do
     shift 2
 done
 
-# Every kernel branch on a small grid: regions, two load cases and projection; then one design on the whole GPU.
+# Every kernel branch on a small grid: regions, two load cases and projection; a solid; one design on the whole GPU.
 # It fails at once if CUDA does not work.
 small="import rrae_gpu as rg
 grid = {'domain.elements': [40, 22], 'domain.element_size': 3.75}
 rg.optimize('configs/bolted-bracket.toml', [0.4, 0.5], settings=grid, max_iterations=2, device='$device', solver='multigrid')
+rg.optimize(rg.cantilever((13, 9, 7)), max_iterations=2, device='$device', solver='multigrid')
 rg.optimize(rg.mbb_beam((260, 130)), max_iterations=1, device='$device', solver='multigrid')"
 python -c "$small"
 
@@ -33,5 +34,5 @@ rrae-gpu doctor
 pytest -q -n auto --maxprocesses 8 -m cuda
 for check in ${checks[@]+"${checks[@]}"}; do wait "$check"; done
 
-python benchmarks/run.py --device "$device" --only throughput solves scaling crews training \
+python benchmarks/run.py --device "$device" --only throughput solves scaling crews training solids \
     --out "${out:-benchmarks/results/$device.json}"

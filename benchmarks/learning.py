@@ -16,6 +16,7 @@ STUDIES = {
     "paper": (None, "physics"),
     "paper-fast": (None, "fast"),
     "five": (CONFIGS / "five-parameters.toml", "physics"),
+    "solid": (CONFIGS / "solid-cantilevers.toml", "physics"),
     "random": (CONFIGS / "random-problems.toml", "physics"),
 }
 

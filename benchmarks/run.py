@@ -16,6 +16,8 @@ SUITES = (
     "limits",
     "accuracy",
     "parts",
+    "solids",
+    "solid_parts",
 )
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from rrae_gpu.errors import InputError
 
-FORMAT_VERSION = 3  # of every stored file
+FORMAT_VERSION = 4  # of every stored file
 
 
 def _lower_case(value: Any) -> Any:

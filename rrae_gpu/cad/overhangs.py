@@ -38,7 +38,7 @@ def overhangs(problem: Problem, centres: np.ndarray, areas: np.ndarray) -> tuple
     heights = wanted.build_sign * (centres[:, axis] - problem.domain.bounds[int(wanted.build_sign < 0), axis])
     downward = -wanted.build_sign * areas[:, axis]
     hangs = (downward > math.sin(math.radians(wanted.overhang + SLACK)) * sizes) & (heights > grid.element_size)
-    reach = max(BRIDGED * grid.element_size, 0.6 * (wanted.min_member or 0))  # thicker members make rounder crowns
+    reach = BRIDGED * grid.element_size + (wanted.min_member or 0) / 2  # thicker members make rounder crowns
     hangs &= ~_is_bridged(centres, heights, hangs, ~hangs & (downward > -0.2 * sizes), reach)
     is_given = elements_of(nodes_of(mesh.void | mesh.solid) | mesh.loaded)[grid.elements_at(centres)]
     own, given = (sizes[hangs & chosen].sum() / sizes.sum() for chosen in (~is_given, is_given))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -48,8 +50,12 @@ class _Block(nn.Module):
         self.shift = nn.Linear(vector, outputs)
 
     def forward(self, maps: Tensor, vector: Tensor) -> Tensor:
-        maps = functional.silu(self.first(maps) + self.shift(vector)[(..., *[None] * (maps.ndim - 2))])
-        return functional.silu(maps + self.second(maps))
+        # In bfloat16, torch 2.13 gives a CPU's convolution of exactly two layers an arbitrary gradient.
+        is_unsafe = maps.ndim == 5 and maps.shape[2] == 2
+        with torch.autocast("cpu", enabled=False) if is_unsafe else nullcontext():
+            maps = maps.to(vector.dtype) if is_unsafe else maps
+            maps = functional.silu(self.first(maps) + self.shift(vector)[(..., *[None] * (maps.ndim - 2))])
+            return functional.silu(maps + self.second(maps))
 
 
 class UNet(nn.Module):

@@ -1,5 +1,6 @@
 import shutil
 import sys
+from functools import cache
 
 import pytest
 from support import block
@@ -13,4 +14,4 @@ def generated_kernel(tmp_path_factory):
     pytest.importorskip("cupy", reason='needs CuPy, but no GPU: pip install -e ".[offline-cuda]"')
     if sys.platform != "linux" or not shutil.which("g++"):
         pytest.skip("needs g++ on Linux")
-    return block.build(specialised(optimize_design, 2), tmp_path_factory.mktemp("block"))
+    return cache(lambda dim: block.build(specialised(optimize_design, dim), tmp_path_factory.mktemp("block")))

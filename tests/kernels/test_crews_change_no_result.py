@@ -35,9 +35,9 @@ def designed(elements, iterations=3, volumes=0.5, **options):
 @pytest.fixture
 def crews(monkeypatch):
     """Cuts even tiny grids into parts. Call it with the size of the crew, and perhaps another executor."""
-    monkeypatch.setitem(
-        layout.TUNINGS, ("cpu", 2), replace(layout.TUNINGS["cpu", 2], fewest_shared=0, part_size=32, most_factor_work=0)
-    )
+    for key in (("cpu", 2), ("cpu", 3)):
+        tiny = replace(layout.TUNINGS[key], fewest_shared=0, part_size=32, most_factor_work=0)
+        monkeypatch.setitem(layout.TUNINGS, key, tiny)
     monkeypatch.setattr(direct, "solve_direct", lambda *_: pytest.fail("the kernel stalled"))
     usual = cpu.launch_crews
 
@@ -64,16 +64,17 @@ def test_the_members_share_all_of_a_grid_once(packs, part_size, members):
 
 
 @pytest.mark.parametrize("options", [{}, {"projection": True, "projection_period": 2, "filter_radius": 2.5}])
-def test_a_crew_of_any_size_gives_the_same_bits(crews, options):
+@pytest.mark.parametrize("elements", [(47, 30), (13, 9, 7)])
+def test_a_crew_of_any_size_gives_the_same_bits(crews, elements, options):
     found = []
     for members in (1, 2, 3, 5):
         crews(members)
-        found.append(designed((47, 30), 6, **options))
+        found.append(designed(elements, 6, **options))
     for other in found[1:]:
         np.testing.assert_array_equal(other.density, found[0].density)
         np.testing.assert_array_equal(other.displacement, found[0].displacement)
     np.testing.assert_allclose(
-        found[0].density, designed((47, 30), 6, solver="sparse-cg", **options).density, atol=1e-4
+        found[0].density, designed(elements, 6, solver="sparse-cg", **options).density, atol=1e-4
     )
 
 
@@ -84,13 +85,16 @@ def test_crews_of_teams_on_real_threads(crews):
     np.testing.assert_allclose(designed((9, 7), 2).density, expected, atol=1e-5)
 
 
-def test_generated_cuda_crews_give_the_same_bits_in_any_order_size_and_memory(crews, generated_kernel, monkeypatch):
+@pytest.mark.parametrize("elements", [(12, 9), (4, 3, 3)])
+def test_generated_cuda_crews_give_the_same_bits_in_any_order_size_and_memory(
+    crews, generated_kernel, monkeypatch, elements
+):
     found = []
     monkeypatch.setattr(Multigrid, "group_size", lambda *_: 2)  # so that two crews work side by side
     for members, downward, capacity in ((1, None, 0), (2, False, 0), (3, True, 10**5)):
-        crews(members, partial(generated_kernel, downward=downward))
+        crews(members, partial(generated_kernel(len(elements)), downward=downward))
         monkeypatch.setattr(cpu, "near_capacity", lambda capacity=capacity: capacity)
-        found.append(designed((12, 9), 2, volumes=[0.4, 0.6], projection=True).density)
+        found.append(designed(elements, 2, volumes=[0.4, 0.6], projection=True).density)
     np.testing.assert_array_equal(found[1], found[2])
     np.testing.assert_allclose(found[1], found[0], atol=1e-5)
 

@@ -59,16 +59,22 @@ def on_executor(monkeypatch, launch):
     monkeypatch.setattr(direct, "solve_direct", lambda *_: pytest.fail("the kernel stalled"))
 
 
-@pytest.mark.parametrize("options", [{}, {"projection": True}])
-def test_kernels_on_real_threads_with_barriers(monkeypatch, options):
-    expected = few_iterations((5, 3), **options)
+@pytest.mark.parametrize(
+    ("elements", "options"), [((5, 3), {}), ((5, 3), {"projection": True}), ((4, 3, 1), {"max_iterations": 1})]
+)
+def test_kernels_on_real_threads_with_barriers(monkeypatch, elements, options):
+    expected = few_iterations(elements, **options)
     on_executor(monkeypatch, threads.launch)
-    np.testing.assert_allclose(few_iterations((5, 3), **options), expected, atol=1e-5)
+    np.testing.assert_allclose(few_iterations(elements, **options), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("elements", "options"),
-    [((37, 34), {"max_iterations": 2}), ((7, 10), {"projection": True, "projection_period": 1, "move_limit": 0.05})],
+    [
+        ((37, 34), {"max_iterations": 2}),
+        ((7, 10), {"projection": True, "projection_period": 1, "move_limit": 0.05}),
+        ((9, 7, 5), {"max_iterations": 2}),
+    ],
 )
 def test_the_generated_cuda_source_gives_the_cpus_design_in_any_thread_order_and_memory(
     monkeypatch, generated_kernel, elements, options
@@ -78,7 +84,7 @@ def test_the_generated_cuda_source_gives_the_cpus_design_in_any_thread_order_and
     for downward, capacity in ((False, 0), (False, 10**6), (True, 10**6)):
         with monkeypatch.context() as patch:
             patch.setattr(cpu, "near_capacity", lambda capacity=capacity: capacity)
-            on_executor(patch, partial(generated_kernel, downward=downward))
+            on_executor(patch, partial(generated_kernel(len(elements)), downward=downward))
             found.append(few_iterations(elements, **options))
     np.testing.assert_array_equal(found[1:], found[:2])
     np.testing.assert_allclose(found[0], expected, atol=1e-5)

@@ -60,6 +60,15 @@ def test_version_3_keeps_its_pins_and_limits(data):
     np.testing.assert_allclose(found.compliance, run.columns["compliance"], rtol=1e-6)
 
 
+def test_version_4_keeps_its_solids_and_answers_as_it_did(data):
+    run = rg.load(data / "run-v4")
+    assert run.config.shape == (3, 4, 6) and run.config.problem.manufacturing.overhang == 50
+    np.testing.assert_allclose(rg.check(run, run.designs["density"]).compliance, run.columns["compliance"], rtol=1e-6)
+    predicted, true = run.geo2sol(run.designs["density"][-1], check=False).response, run.designs["von_mises"][-1]
+    stored = run.metrics["scores"]["geo2sol field"]["surrogate"]["error"]
+    assert np.linalg.norm(predicted - true) / np.linalg.norm(true) == pytest.approx(stored, rel=1e-3)
+
+
 def test_joints_of_version_2_stay_bonded(data):
     run = rg.load(data / "run-v2-bores")
     assert (run.config.problem.supports["pivot"].joint, run.config.problem.loads["rod"].joint) == ("bonded", "bonded")

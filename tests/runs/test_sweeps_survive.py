@@ -39,7 +39,7 @@ def assert_same_designs(found, expected):
 
 def test_the_folder_holds_what_the_interface_promises(unbroken):
     with h5py.File(unbroken.path / "designs.h5") as file:
-        assert file.attrs["format_version"] == 3
+        assert file.attrs["format_version"] == 4
         assert file["density"].shape == file["von_mises"].shape == (44, 18, 36)
         assert file["converged"][()].all()
         assert file["is_test"][()].tolist() == [False] * 40 + [True] * 4

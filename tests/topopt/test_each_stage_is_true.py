@@ -58,6 +58,25 @@ def test_the_design_maps_pull_back(kind, beta, problem):
     assert (gradient * STEP).sum() == pytest.approx(slope(lambda x: (WEIGHTS * design_map(x, betas).density).sum()))
 
 
+@pytest.mark.parametrize(
+    ("elements", "wanted"),
+    [
+        ((7, 5), {"overhang": 45}),
+        ((7, 5), {"overhang": 65, "build_direction": "-x"}),
+        ((5, 4, 3), {"overhang": 30, "build_direction": "z", "symmetry": "x"}),
+        ((5, 4, 3), {"overhang": 45, "min_member": 2}),
+    ],
+)
+def test_the_pull_back_through_a_printer(path, elements, wanted):
+    xp, regions = Backend(**path).xp, {"hole": {"x": [2, 3], "y": [1, 2]}}
+    design, step, weights = map(xp.asarray, np.random.default_rng(1).uniform(0.3, 0.7, (3, 1, *elements[::-1])))
+    job = Job(rg.cantilever(elements, manufacturing=wanted, regions=regions), Optimizer())
+    design_map = DesignMap([job], design)
+    below, at, above = (design_map(design + size * step, np.array([4]), job.erosion) for size in (-1e-6, 0, 1e-6))
+    expected = float((weights * (above.density - below.density)).sum()) / 2e-6
+    assert at.printing and float((design_map.pull_back(at, weights) * step).sum()) == pytest.approx(expected, rel=1e-5)
+
+
 @pytest.mark.parametrize("settings", [{}, {"material.density": 0.1, "cases.up.gravity": [1, -2]}])
 def test_the_gradient_of_the_compliance(settings):
     model = Model([rg.read_config(PART, settings).problem] * 2, CPU, X, is_one_group=True)
@@ -84,7 +103,14 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("problem", [rg.read_config(PART, {"domain.elements": [14, 10]}).problem, rg.mbb_beam((9, 14))])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        rg.read_config(PART, {"domain.elements": [14, 10]}).problem,
+        rg.mbb_beam((9, 14)),
+        rg.cantilever((9, 5, 3), loads={"lift": LIFT | {"z": 1}}),
+    ],
+)
 def test_the_fused_kernel_equals_the_general_loop(path, problem):
     jobs, members = [Job(problem, settings) for settings in SETTINGS], np.arange(len(SETTINGS))
     fused, staged = FusedBatch(jobs, Backend(path["device"], "multigrid")), StagedBatch(jobs, Backend(**path))
