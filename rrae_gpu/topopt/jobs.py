@@ -30,6 +30,9 @@ PROJECTED_VOLUME_ERROR = np.float64(5e-4)  # allowed at convergence, since proje
 LIMITED_RADIUS = 3.0  # the least filter radius under limits, where a smaller one lets stress hide in jagged edges
 LIMITED_START = 0.6
 MEMBER_MARGIN = 1.1  # the grid's rounding takes a little off a member
+# Among a solid's many elements, a few go on flipping under projection. So it has also settled if its compliance
+# changed by less than this share over so many steps at the final steepness.
+LEAST_GAIN, GAIN_STEPS = 5e-4, 20
 FREE_BETA = 4  # above this steepness, the move limit shrinks in proportion
 
 
@@ -96,6 +99,11 @@ class Job:
     def final_beta(self) -> float:
         """Zero without projection."""
         return self.settings.projection_beta if self.is_projected else 0.0
+
+    @property
+    def least_gain(self) -> float:
+        """Zero where only the change of the densities counts."""
+        return LEAST_GAIN if self.is_projected and self.problem.domain.dim == 3 and self.settings.stop_change else 0.0
 
     @property
     def first_beta(self) -> float:

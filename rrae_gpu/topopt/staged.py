@@ -14,6 +14,7 @@ from rrae_gpu.problem.mesh import Meshes
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.topopt.design_map import DesignMap, Mapped, per_design
 from rrae_gpu.topopt.jobs import (
+    GAIN_STEPS,
     PROJECTED_VOLUME_ERROR,
     TOLERANCE,
     Job,
@@ -106,6 +107,7 @@ class StagedBatch:
 
         # A design that moves at its limit has not settled, however small projection has made that limit.
         is_settled = (change <= self._setting("stop_change")) & ~(bounds.is_damped & (2 * change > bounds.move))
+        is_settled |= [self._has_levelled(member) for member in running]
         is_last = self.iterations[running] >= self._setting("max_iterations")
         is_steepest = self._continue_projection(is_settled, is_last)
         self.mapped = self.design_map(design, self.beta[running])
@@ -114,6 +116,12 @@ class StagedBatch:
         has_converged = is_settled & is_steepest & (~bounds.is_damped | (volume_error <= PROJECTED_VOLUME_ERROR))
         endings = {Progress.FAILED: ~is_solved, Progress.CONVERGED: has_converged, Progress.CAPPED: is_last}
         self.progress[running] = np.select(list(endings.values()), list(endings), Progress.RUNNING)
+
+    def _has_levelled(self, member: int) -> bool:
+        job, log = self.jobs[member], self.logs[member]
+        if self.beta[member] < job.final_beta or len(log) - self.beta_since[member] <= GAIN_STEPS:
+            return False
+        return abs(log[-1 - GAIN_STEPS][0] - log[-1][0]) < job.least_gain * log[-1][0]
 
     def _continue_projection(self, is_settled: np.ndarray, is_last: np.ndarray) -> np.ndarray:
         """Double the steepness where it is due. Returns which designs took their step at the final one."""

@@ -23,9 +23,10 @@ def solids(tmp_path_factory):
 def test_a_family_is_swept_learned_queried_and_reported(solids):
     density, stress = solids.designs["density"][-1], solids.designs["von_mises"][-1]
     assert density.shape == (4, 6, 12) and solids.columns["ok"].all()
-    predicted = solids.geo2sol(density, tolerance=1e-3)
+    own = {"loads.force.y": solids.columns["loads.force.y"][-1]}
+    predicted = solids.geo2sol(density, tolerance=1e-3, settings=own)
     assert predicted.source == "fe" and predicted.response == pytest.approx(stress, abs=1e-5)
-    found = solids.sol2geo(stress, qoi="field")
+    found = solids.sol2geo(stress, qoi="field", settings=own)
     assert np.linalg.norm(rg.check(found.configs[0], found.density).von_mises - stress) < 0.15 * np.linalg.norm(stress)
     designed = solids.design(0.45, settings={"loads.force.y": 2})
     assert designed.ok and designed.compliance < 1.03 * rg.optimize(designed.configs[0]).compliance

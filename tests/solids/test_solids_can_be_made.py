@@ -28,6 +28,18 @@ def test_a_round_rod_from_another_program_bends_as_theory_says(tmp_path):
     assert made.reactions["main"]["wall"] == pytest.approx([0, 3, -4], abs=1e-2)
 
 
+def test_a_sharp_inner_edge_is_named_and_counts_for_more_than_a_round_one(tmp_path):
+    def made(**regions):
+        tables = BEAM | {"regions": regions, "loads": {"force": {"y": [0, 6]}}}
+        return rg.export(tables, np.ones((8, 12, 24)), tmp_path / "part.stl", overwrite=True).as_made
+
+    sharp = made(step={"x": [10, 24], "y": [6, 12]})
+    corners = [(13 - 3 * np.sin(turn), 9 - 3 * np.cos(turn)) for turn in np.linspace(0, np.pi / 2, 12)]
+    rounded = made(step={"polygon": [*corners, (10, 13), (25, 13), (25, 6)]})
+    assert "sharp inner edge at (10" in sharp.notes[-1] and not rounded.notes
+    assert sharp.peak_stress > 1.5 * max(rounded.peak_stress, sharp.peak_stress_by_refinement["2"])
+
+
 def test_a_surface_that_is_cut_or_misplaced_fails(tmp_path):
     def reason(*boxes):
         trimesh.util.concatenate([trimesh.creation.box(bounds=box) for box in boxes]).export(tmp_path / "part.stl")

@@ -123,7 +123,7 @@ def test_a_part_keeps_to_its_stl_space_and_regions_and_its_file_carries_them(tmp
         ("sweep --elements 8x4x2 --set model.recipe=paper", "for 2D only"),
         ("optimize --elements 8x4 --set loads.force.z=1", "is for 3D"),
         ("optimize --elements 400x400x400", "31,000,000"),
-        ("optimize --problem cantilever --elements 8x4x2 --set supports.wall.fix=xy", "along z"),
+        ("optimize --problem cantilever --elements 8x4x2 --set supports.wall.fix=xy", "slide in z"),
         ("check open.stl --problem mbb --elements 8x4x2", "not a closed surface"),
         ("check empty.stl --problem mbb --elements 8x4x2", "empty.stl"),
         ("check open.stl --problem mbb --elements 8x4", "from a .dxf file"),

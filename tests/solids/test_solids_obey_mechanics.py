@@ -148,6 +148,15 @@ def test_a_batch_equals_its_members_on_every_path(path):
     np.testing.assert_allclose(found[1], rg.optimize(problem, 0.5, **options, device="cpu").density, atol=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["multigrid", "sparse-cg"])
+def test_a_projected_solid_stops_once_its_compliance_is_level(solver):
+    options = {"projection": True, "projection_beta": 4, "stop_change": 1e-9, "device": "cpu", "solver": solver}
+    found = rg.optimize(rg.cantilever((8, 4, 3)), 0.4, **options)
+    compliance, change = found.histories[0].T
+    assert found.ok and change[-1] > 1e-9
+    assert abs(compliance[-21] / compliance[-1] - 1) < 5e-4 <= abs(compliance[-22] / compliance[-2] - 1)
+
+
 @pytest.mark.parametrize("is_cut", [False, True])
 def test_a_stalled_solid_is_solved_with_firmer_void(monkeypatch, is_cut):
     density, solve = np.zeros((6, 8, 16)), Multigrid.solve

@@ -16,6 +16,7 @@ from rrae_gpu.cad.conformity import outside_domain
 from rrae_gpu.cad.elasticity import Breakage
 from rrae_gpu.cad.overhangs import overhangs
 from rrae_gpu.cad.solid.bodies import body_of, triangles_of
+from rrae_gpu.cad.solid.creases import crease_factors
 from rrae_gpu.cad.solid.elasticity import Solved, refuse_missing_material, solve
 from rrae_gpu.cad.solid.refining import refined
 from rrae_gpu.cad.solid.surface import Skin
@@ -154,7 +155,14 @@ def examine(config: Config, skin: Skin, backend: Backend) -> Examined:
         return Examined(replace(made, reason=f"the reactions miss the loads by {solved.imbalance:.1%}"))
     coarse = _on_own_grid(problem, shares, backend)
     stress, (hanging, notes) = _extrapolated(problem, coarse, solved), _overhangs(problem, triangles)
+    factors = crease_factors(triangles, solved.places, problem.domain.element_size)
+    stress = np.maximum(stress, factors * solved.stress)
     case, at = np.unravel_index(stress.argmax(), stress.shape)
+    if (on_edges := stress.max(axis=0) * (factors > 1)).max() > 0.5 * stress.max():
+        notes.append(
+            f"a sharp inner edge at {place_text(solved.places[on_edges.argmax()])} counts as {on_edges.max():.4g}, "
+            "but has no finite stress. Round it, unless the material yields and the load is steady"
+        )
     made = replace(
         made,
         reason=_too_thin(problem, fine, thickness) or hanging,

@@ -86,6 +86,7 @@ class FusedBatch:
                 layout.MOVE_LIMIT: settings.move_limit,
                 layout.FILTERS_DENSITY: settings.filter == "density",
                 layout.STOP_CHANGE: settings.stop_change,
+                layout.LEAST_GAIN: job.least_gain,
                 layout.MOST_ITERATIONS: settings.max_iterations,
                 layout.FINAL_BETA: job.final_beta,
                 layout.BETA: job.first_beta,

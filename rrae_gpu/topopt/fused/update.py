@@ -17,12 +17,13 @@ from rrae_gpu.topopt.fused.energy import element_energy
 from rrae_gpu.topopt.fused.filters import convolve, element_rows, lowered_power, prepare_filter, realise
 from rrae_gpu.topopt.fused.layout import (
     BETA, BETA_PERIOD, BETA_SINCE, BUDGET, CAPPED, CEILING, CONVERGED, DENSITY, DESIGN, FILTERS_DENSITY, FINAL_BETA,
-    FLOOR, GRADIENT, HIGH, HISTORY, ITERATIONS, LAST_STEP, LOG_ENTRY_SIZE, LOGGED_CHANGE, LOGGED_COMPLIANCE, LOW,
-    MATERIAL, MOST_ITERATIONS, MOVE, MOVE_LIMIT, MULTIPLIER, NEW, NORMALISER, PENALTY, PROGRESS, RUNNING, SLOPE, SOLVED,
-    STOP_CHANGE, VOID_MODULUS, VOLUME, VOLUME_GRADIENT, WAITING, field,
+    FLOOR, GRADIENT, HIGH, HISTORY, ITERATIONS, LAST_STEP, LEAST_GAIN, LOG_ENTRY_SIZE, LOGGED_CHANGE, LOGGED_COMPLIANCE,
+    LOW, MATERIAL, MOST_ITERATIONS, MOVE, MOVE_LIMIT, MULTIPLIER, NEW, NORMALISER, PENALTY, PROGRESS, RUNNING, SLOPE,
+    SOLVED, STOP_CHANGE, VOID_MODULUS, VOLUME, VOLUME_GRADIENT, WAITING, field,
 )  # fmt: skip
 from rrae_gpu.topopt.jobs import (
-    BISECTION, FREE_BETA, LARGEST_MULTIPLIER, NEGLIGIBLE, PROJECTED_VOLUME_ERROR, SMALLEST_DIVISOR, SMALLEST_MULTIPLIER,
+    BISECTION, FREE_BETA, GAIN_STEPS, LARGEST_MULTIPLIER, NEGLIGIBLE, PROJECTED_VOLUME_ERROR, SMALLEST_DIVISOR,
+    SMALLEST_MULTIPLIER,
 )  # fmt: skip
 
 LARGE_CHANGE = 0.0625  # after it, the old coarse operators cost more CG steps than new ones take to build
@@ -165,8 +166,11 @@ def update(state: Array, info: Array, level: Array) -> int:
     stop_change = min(info[STOP_CHANGE], 0.5 * widest_move(info)) if beta > 0 else info[STOP_CHANGE]
     change = take_step(state, info, level, multiplier)
     is_settled, is_last, is_steepest = change <= stop_change, done >= info[MOST_ITERATIONS], beta >= info[FINAL_BETA]
+    entry = whole(info[HISTORY]) + LOG_ENTRY_SIZE * (done - 1)
+    if is_steepest and done - since > GAIN_STEPS:
+        gain = info[entry - GAIN_STEPS * LOG_ENTRY_SIZE + LOGGED_COMPLIANCE] - compliance
+        is_settled = is_settled or max(gain, -gain) < info[LEAST_GAIN] * compliance
     if is_leader(level):
-        entry = whole(info[HISTORY]) + LOG_ENTRY_SIZE * (done - 1)
         info[entry + LOGGED_COMPLIANCE], info[entry + LOGGED_CHANGE] = compliance, change
         info[ITERATIONS], info[MULTIPLIER] = done, multiplier
         if change > LARGE_CHANGE:
