@@ -1,5 +1,6 @@
 """Commands on designs, which need no trained models."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,6 +35,20 @@ def check_outputs(out: Path, overwrite: bool, table: Path | None, source: Any, s
         check_output(path, overwrite)
 
 
+def _report_paths(out: Path, overwrite: bool, table: Path | None, config: Any) -> list[Path]:
+    from rrae_gpu.formats.files import refuse_existing
+    from rrae_gpu.formats.naming import paths_of
+    from rrae_gpu.inputs import read_names
+
+    names, page = read_names(table, config) if table else [None], out.with_suffix(".html")
+    if len(names) > 1 and not is_pattern(out):
+        raise InputError("A report is of one part. Give each its own file, as in --out parts/{name}.npz.")
+    paths = paths_of(page, names) if is_pattern(out) else [page]
+    for path in paths:
+        refuse_existing(path, overwrite)
+    return paths
+
+
 def optimize(
     out: o.Out,
     config: o.ConfigArgument = None,
@@ -46,6 +61,7 @@ def optimize(
     start: Annotated[Path | None, Option(help="Start from the design in this file.")] = None,
     params: o.Params = None,
     preview: Annotated[bool, Option("--preview", help="Draw the set-up into --out, without solving.")] = False,
+    report: Annotated[bool, Option("--report", help="Also write a page on the part beside --out, as .html.")] = False,
     changes: o.Set = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
@@ -60,6 +76,7 @@ def optimize(
         rg.preview(config, out, settings=settings, overwrite=overwrite)
         return print_json([], {"out": str(out)}) if as_json else print(f"Wrote {out}.")
     check_outputs(out, overwrite, params, config, settings)
+    reports = _report_paths(out, overwrite, params, rg.read_config(config, settings)) if report else []
     result = rg.optimize(
         config,
         limits=o.pairs(limits, "--max"),
@@ -69,7 +86,13 @@ def optimize(
         device=device,
         solver=solver,
     )
-    finish(rg.save(result, out, overwrite=overwrite, device=device, solver=solver), as_json)
+    result = rg.save(result, out, overwrite=overwrite, device=device, solver=solver)
+    outcomes = list(result.outcomes)
+    for number, path in enumerate(reports):
+        if outcomes[number].figures:
+            reported = rg.save_report(result.pick(number), path, overwrite=overwrite, device=device, solver=solver)
+            outcomes[number] = reported.outcomes[0].noting(f"the report is {path}")
+    finish(replace(result, outcomes=tuple(outcomes)), as_json)
 
 
 def check(

@@ -7,30 +7,14 @@ from typing import Any
 
 import typer
 
+from rrae_gpu.problem.units import QUANTITY_OF
+
 FAILED = 3
 MOST_ROWS = 30
 COLUMNS = (
     "value", "value_max", "source", "requested", "achieved", "requested_max", "achieved_max", "mismatch", "compliance",
     "volume_fraction", "mass", "peak_stress", "safety_factor", "iterations", "stiffness", "strength", "ok",
 )  # fmt: skip
-
-
-QUANTITIES = {
-    "length": (
-        "max_displacement",
-        "displacement_at",
-        "displacement_location",
-        "peak_location",
-        "thinnest_member",
-        "smallest_radius",
-    ),
-    "stress": ("peak_stress", "max_stress", "excluded_stress", "peak_stress_by_refinement"),
-    "force": ("reactions",),
-    "energy": ("compliance",),
-    "volume": ("volume",),
-    "mass": ("mass",),
-}
-QUANTITY_OF = {name: quantity for quantity, names in QUANTITIES.items() for name in names}
 FIRST = ("ok", "peak_stress", "safety_factor", "max_displacement", "mass", "volume_fraction", "compliance")
 
 

@@ -138,10 +138,15 @@ def score(
 
 
 def explore(
-    run: o.RunArgument,
+    source: Annotated[Path | None, Argument(help="A TOML config, or a run folder.", show_default=False)] = None,
+    run: Annotated[Path | None, Option(help="A trained run whose network starts a config's designs.")] = None,
+    problem: o.Problem = None,
+    elements: o.Elements = None,
     port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes any free one.")] = 8050,
+    changes: o.Set = None,
     device: o.Device = "auto",
     solver: o.Solver = "auto",
 ) -> None:
-    """Explore a trained run in the browser, with live FE stress."""
-    rg.explore(run, port=port, device=device, solver=solver)
+    """Edit a part in the browser and watch its design form, or explore a trained run."""
+    settings = o.settings(changes, {"problem": problem, "domain.elements": elements})
+    rg.explore(source, run=run, settings=settings, port=port, device=device, solver=solver)

@@ -21,6 +21,7 @@ from .property_models.curve_files import read_curve as read_curve
 from .property_models.curves import reduce_curve as reduce_curve
 from .property_models.predicting import Properties as Properties
 from .property_models.training import properties as properties
+from .report.part import save_report as save_report
 from .report.setup import preview as preview
 from .results import Result as Result
 from .runs.functions import design as design

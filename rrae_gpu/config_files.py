@@ -70,6 +70,17 @@ def _checksum(tables: Tables) -> str:
     return hashlib.sha256(json.dumps(fixed).encode()).hexdigest()[:16]
 
 
+def as_toml(config: Config) -> str:
+    """As a user would write it: without the keys that took their defaults."""
+
+    def stated(value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        return {key: stated(own) for key, own in value.items() if own is not None}
+
+    return tomli_w.dumps({name: stated(table) for name, table in config.given().items() if table})
+
+
 def sealed_toml(config: Config) -> bytes:
     tables = config.plain()
     return f"{SEAL}{_checksum(tables)}\n{tomli_w.dumps(tables)}".encode()

@@ -131,7 +131,7 @@ def _in_grey_levels(result: Result, backend: Backend) -> Result:
     return result.with_stacks(**{name: like(stack, result.stacks.density) for name, stack in stacks.items()})
 
 
-def _refuse_edited(result: Result) -> None:
+def refuse_edited(result: Result) -> None:
     for outcome, density in zip(result.outcomes, to_host(result.stacks.density), strict=True):
         if outcome.fingerprint is not None and abs(fingerprint(density) - outcome.fingerprint) > EDITED:
             raise InputError("The result's density was edited, so its figures are stale. Give the array to export.")
@@ -186,7 +186,7 @@ def save(
     check_format(path, len(result), _kind(result, array))
     refuse_existing(path, overwrite)
     if array == "density":
-        _refuse_edited(result)
+        refuse_edited(result)
     if suffix in DRAWINGS:
         if not result.configs:
             raise InputError(f"A {suffix} file needs the part's scale and loads. Give export a problem.")

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -95,6 +96,33 @@ def run(tmp_path_factory):
     """A small trained run over the volume fraction. Tests must not change its folder."""
     settings = SMALL | {"sweep.vary": {"optimizer.volume_fraction": [0.3, 0.7]}}
     return rg.sweep(out=tmp_path_factory.mktemp("runs") / "beam", settings=settings, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on the PATH")
+    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as launched:
+        yield launched
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens an address. A script's error fails the test, and so does a request to anywhere else."""
+    problems, context = [], browser.new_context()
+
+    def opened(address, width, height):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": height})
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("request", lambda own: own.url.startswith((address, "data:", "blob:")) or problems.append(own.url))
+        page.goto(address)
+        return page
+
+    yield opened
+    context.close()
+    assert problems == []
 
 
 @dataclass

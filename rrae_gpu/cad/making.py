@@ -56,7 +56,7 @@ class Shape:
         if settled is None:
             return Examined(made)
         stress = settled.field.stress * settled.shares
-        return Examined(made, largest_by_element(self.config.problem, settled.field.nodes, stress))
+        return Examined(made, largest_by_element(self.config.problem, settled.field.nodes, stress), settled)
 
     def as_made(self, backend: Backend) -> AsMade:
         return self.examine(backend).as_made

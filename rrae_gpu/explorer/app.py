@@ -1,59 +1,33 @@
 """The explorer's HTTP interface, and its guards."""
 
-import json
-import threading
+import math
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib import resources
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
 
 from rrae_gpu.errors import RraeError
+from rrae_gpu.explorer import queries
+from rrae_gpu.explorer.live import Worker
 from rrae_gpu.explorer.session import Session
+from rrae_gpu.outcomes import Record
+from rrae_gpu.report.scenes import script
 
-FILES = {"": ("index.html", "text/html"), "page.css": ("page.css", "text/css")}
-FILES |= {name: (name, "text/javascript") for name in ("page.js", "drawing.js")}
+OWN_FILES = ("index.html", "page.css", "page.js", "state.js", "memory.js", "display.js", "editing.js", "latent.js")
+SHARED_FILES = ("drawing.js", "solid.js", "plotly.js")
+TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    # Plotly writes its own style sheet.
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
+    "frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
-
-
-class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-    compares: bool = False
-
-
-class Latent(Query):
-    point: tuple[Coordinate, Coordinate]
-
-
-class Sliders(Query):
-    parameters: dict[str, float]
-
-
-class Drawing(Sliders):
-    density: str
-
-
-class Polish(Drawing):
-    steps: Annotated[int, Field(ge=1, le=100)]
-
-
-class Download(Drawing):
-    extension: Literal["png", "svg", "dxf", "stl", "npy"]
-
-
-class Inverse(Sliders):
-    qoi: Literal["compliance", "peak-stress"]
-    value: Annotated[float, Field(gt=0, le=1e30)]
-    is_limit: bool = False
 
 
 def _refusal(status: int, message: str) -> Response:
@@ -70,19 +44,17 @@ def _objection(request: Request, hosts: set[str], most_bytes: int) -> Response |
     if "transfer-encoding" in request.headers or (request.method == "POST" and not length.isdecimal()):
         return _refusal(411, "A request must state its Content-Length.")
     if length.isdecimal() and int(length) > most_bytes:
-        return _refusal(413, f"A request for this run holds at most {most_bytes:,} bytes.")
+        return _refusal(413, f"A request for this part holds at most {most_bytes:,} bytes.")
     return None
 
 
-def create_app(session: Session, port: int) -> FastAPI:
-    app, busy = FastAPI(openapi_url=None), threading.Lock()
+def create_app(session: Session, worker: Worker, port: int) -> FastAPI:
+    app, overview = FastAPI(openapi_url=None), session.overview()
     hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
-    rows, columns = session.run.config.shape
-    overview = session.overview()
 
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _objection(request, hosts, 6 * rows * columns + 65_536) or await answer(request)
+        response = _objection(request, hosts, 6 * math.prod(session.base.shape) + 65_536) or await answer(request)
         response.headers.update(HEADERS)
         return response
 
@@ -93,37 +65,38 @@ def create_app(session: Session, port: int) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     def refuse_malformed(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return _refusal(422, f"{'.'.join(map(str, first['loc']))!a:.100}: {first['msg']}")
+        name = ".".join(map(str, first["loc"][1:])) or "body"
+        return _refusal(422, f"The request's {name!a:.100} is wrong. {first['msg']}.")
 
-    def route(name: str, kind: type[Query], function: Callable[..., Any]) -> None:
+    def route(name: str, kind: type[queries.Query], function: Callable[..., Record], run: Callable[..., Any]) -> None:
         def answer(query: kind) -> Response:  # type: ignore[valid-type]
-            with busy:
-                return JSONResponse(function(**dict(query)))
+            return JSONResponse(run(partial(function, query)))
 
         app.post(f"/api/{name}")(answer)
 
-    route("parameters", Sliders, session.from_parameters)
-    route("latent", Latent, session.from_latent)
-    route("drawing", Drawing, session.from_drawing)
-    route("polish", Polish, session.polished)
-    route("inverse", Inverse, session.inverse)
+    route("optimize", queries.Setup, session.optimized, worker.start)
+    route("decode", queries.Setup, session.decoded, worker.start)
+    route("polish", queries.Drawing, session.polished, worker.start)
+    route("drawing", queries.Drawing, session.drawn, worker.call)
+    route("latent", queries.Latent, session.from_latent, worker.call)
+    route("inverse", queries.Inverse, session.inverse, worker.call)
+    route("as-made", queries.Drawing, session.as_made, worker.call)
+    route("download", queries.Download, session.file, worker.call)
 
-    @app.post("/api/download")
-    def download(query: Download) -> Response:
-        with busy:
-            content, record = session.file(query.parameters, query.density, query.extension)
-        return Response(
-            content, media_type="application/octet-stream", headers={"X-As-Made": json.dumps(record.get("as_made"))}
-        )
+    @app.post("/api/more")
+    def more(query: queries.More) -> Response:
+        return JSONResponse(worker.more(query.job))
 
-    @app.get("/api/run")
+    @app.get("/api/overview")
     def describe() -> Response:
         return JSONResponse(overview)
 
     @app.get("/{name:path}")
     def page(name: str) -> Response:
-        if name not in FILES:
+        name = name or "index.html"
+        if name not in OWN_FILES + SHARED_FILES:
             return _refusal(404, "There is no such page.")
-        return Response(resources.files(__package__).joinpath(FILES[name][0]).read_bytes(), media_type=FILES[name][1])
+        content = script(name) if name in SHARED_FILES else resources.files(__package__).joinpath(name).read_bytes()
+        return Response(content, media_type=TYPES[name.rpartition(".")[2]])
 
     return app

@@ -1,207 +1,168 @@
 // The explorer's controls. All mechanics happen on the server.
 
-import { drawDesign, drawLatent, drawStress, frame, latentAxes, short } from "./drawing.js";
+import { $, display, rearrange, say } from "./display.js";
+import { ARROWS, drawEditor, isAddedHole, removeHole, selected, selection, valueOf } from "./editing.js";
+import { latentAxes } from "./latent.js";
+import { ask, change, overview, resume, settled, startAgain, state, travel } from "./state.js";
 
-const $ = (id) => document.getElementById(id);
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-const POLISH_STEPS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 26, 30];
+const VOLUME = "optimizer.volume_fraction", { units, shape } = overview.grid;
+const element = (tag, properties, ...children) => {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+};
+const inputs = new Map(); // each with the field that it shows
 
-const run = await (await fetch("api/run")).json();
-const axes = latentAxes(run.codes), [rows, columns] = run.shape, sliders = new Map();
-let view, density, latent, brush = null;
-
-const decode = (text) => new Float32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
-const encode = (values) => btoa(Array.from(new Uint8Array(values.buffer), (byte) => String.fromCharCode(byte)).join(""));
-const parameters = () => Object.fromEntries([...sliders].map(([key, { value }]) => [key, value]));
-const drawing = () => ({ parameters: view.parameters, density: encode(density) });
-
-function say(text, isBad = false, element = $("status")) {
-  element.textContent = text;
-  element.classList.toggle("bad", isBad);
+function set(key, value, route, gesture) {
+  const lifted = key === VOLUME ? overview.limits.filter((limit) => limitOf(limit) !== null).map((limit) => [limit.key, null]) : [];
+  change({ values: { ...state.design.values, ...Object.fromEntries(lifted), [key]: value } }, { route }, gesture);
 }
 
-async function post(route, body) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/${route}`, options).catch(() => Promise.reject(new Error("The server has stopped.")));
-  if (!response.ok) throw new Error((await response.json()).detail);
-  return response;
-}
+const limitOf = ({ key, value }) => (key in state.design.values ? state.design.values[key] : value);
 
-// One request is in flight at a time. A newer one replaces any that still waits, so a drag ends on its last position.
-let waiting = null, isBusy = false;
-
-async function ask(route, body, then) {
-  waiting = { route, body, then };
-  if (isBusy) return;
-  document.body.ariaBusy = isBusy = true;
-  while (waiting) {
-    const request = waiting;
-    waiting = null;
-    try {
-      const answer = await (await post(request.route, { ...request.body(), compares: $("compares").checked })).json();
-      show(answer, request.route, waiting?.route);
-      if (!waiting) await request.then?.(answer);
-    } catch (error) {
-      say(error.message, true);
-      if (request.route === "inverse") say(error.message, true, $("answer"));
-    }
-  }
-  document.body.ariaBusy = isBusy = false;
-}
-
-// Takes an answer, except for what the user has changed since it was asked for.
-function show(answer, route, next) {
-  view = { ...answer, stress: decode(answer.stress), surrogate: answer.surrogate && decode(answer.surrogate) };
-  if (next !== "drawing") density = decode(answer.density);
-  if (next !== "latent") latent = answer.latent;
-  if (route !== "parameters" && next !== "parameters") for (const [key, slider] of sliders) slider.set(answer.parameters[key]);
-  const { figures } = view;
-  for (const name of ["compliance", "volume_fraction", "peak_stress", "max_displacement"]) {
-    $(name).textContent = short(figures[name]);
-    $(name).dataset.value = figures[name];
-  }
-  $("figures").classList.toggle("broken", !figures.ok);
-  if (route !== "inverse") say("", false, $("answer"));
-  const notes = figures.notes.filter((note) => note.startsWith("loose"));
-  say(figures.ok ? notes.join("; ") || "Checked by FE" : figures.reason, !figures.ok);
-  draw();
-}
-
-function draw() {
-  if (!view) return;
-  const { figures, stress, surrogate } = view, warning = figures.ok ? null : "No load path";
-  const inSolid = stress.filter((_, at) => density[at] > 0.5).sort();
-  const top = Math.min(figures.peak_stress, 1.5 * inSolid[Math.floor(0.97 * inSolid.length)] || Infinity) || 1;
-  $("views").classList.toggle("four", Boolean(surrogate));
-  for (const figure of document.querySelectorAll(".compared")) figure.hidden = !surrogate;
-  drawDesign($("design"), run, density, view.markers, brush);
-  drawStress($("stress"), run, stress, density, top, figures.peak_location, warning);
-  drawLatent($("latent"), run, axes, latent);
-  if (!surrogate) return;
-  const everywhere = density.map(() => 1), error = surrogate.map((value, at) => Math.abs(value - stress[at]));
-  drawStress($("surrogate"), run, surrogate, surrogate.map((value, at) => Math.max(density[at], (10 * value) / top)), top);
-  drawStress($("error"), run, error, everywhere, top / 2, null, warning);
-  $("surrogate_error").textContent = figures.ok ? `${(100 * view.surrogate_error).toFixed(1)}% overall` : "";
-}
-
-function addSlider({ key, low, high, value, whole }) {
-  const [label, name, output, input] = ["label", "span", "output", "input"].map((tag) => document.createElement(tag));
-  name.textContent = key;
-  Object.assign(input, { type: "range", min: low, max: high, step: whole ? 1 : (high - low) / 200 || 1, ariaLabel: key });
-  const slider = {
-    set(number) {
-      slider.value = input.value = number;
-      output.textContent = short(number, 4);
-    },
+function numberInput(field, route, isOptional = false) {
+  const input = element("input", { type: "number", step: "any", name: field.key, placeholder: isOptional ? "none" : "" });
+  input.onchange = () => {
+    if (input.value !== "") set(field.key, input.valueAsNumber, route);
+    else if (isOptional && !input.validity.badInput) set(field.key, null, route);
+    else showInputs(true);
   };
-  input.oninput = () => {
-    slider.set(Math.min(high, input.valueAsNumber));
-    ask("parameters", () => ({ parameters: parameters() }));
+  inputs.set(input, field);
+  return input;
+}
+
+function addSlider(slider) {
+  const { key, low, high, whole } = slider, name = key === VOLUME ? "Volume fraction" : key;
+  const step = whole ? 1 : 10 ** Math.floor(Math.log10((high - low) / 50 || 1));
+  const range = element("input", { type: "range", min: low, max: high, step: "any", ariaLabel: name });
+  let gesture = {};
+  const rounded = (value) => Math.min(high, Math.max(low, Number((step * Math.round(value / step)).toPrecision(12))));
+  range.oninput = () => set(key, rounded(range.valueAsNumber), "decode", gesture);
+  range.onchange = () => (gesture = {});
+  range.onkeydown = (event) => {
+    if (!ARROWS[event.key]) return;
+    event.preventDefault();
+    set(key, rounded(range.valueAsNumber + step * ARROWS[event.key].reduce((a, b) => a + b)), "decode");
   };
-  slider.set(value);
-  sliders.set(key, slider);
-  label.append(name, output, input);
-  $("sliders").append(label);
+  inputs.set(range, slider);
+  $("sliders").append(element("div", { className: "slider" }, element("label", { className: "field" }, name, numberInput(slider, "decode")), range));
 }
 
-function moveLatent(shares) {
-  latent = axes.toCode(shares);
-  ask("latent", () => ({ point: latent }));
-  drawLatent($("latent"), run, axes, latent);
-}
-
-// Moves the brush, and paints all along the way so that a fast stroke leaves no gaps.
-function moveBrush(column, row, paints, isJoined) {
-  if (!view) return;
-  const from = isJoined && brush ? brush : { column, row }, radius = $("radius").valueAsNumber;
-  brush = { column, row, radius };
-  if (paints) {
-    const level = Number(document.querySelector("[name=brush]:checked").value);
-    const [dx, dy] = [column - from.column, row - from.row];
-    for (let at = 0; at < density.length; at++) {
-      const [x, y] = [(at % columns) + 0.5 - from.column, Math.floor(at / columns) + 0.5 - from.row];
-      const share = Math.min(1, Math.max(0, (x * dx + y * dy) / (dx * dx + dy * dy) || 0));
-      if (Math.hypot(x - share * dx, y - share * dy) <= radius) density[at] = level;
-    }
-    ask("drawing", drawing);
+// A number that is being typed is left alone.
+function showInputs(isForced = false) {
+  for (const [input, field] of inputs) {
+    const value = String(limitOf(field) ?? "");
+    if (isForced || input.dataset.shown !== value) input.value = input.dataset.shown = value;
   }
-  drawDesign($("design"), run, density, view.markers, brush);
+  $("sliders").classList.toggle("limited", overview.limits.some((limit) => limitOf(limit) !== null));
 }
 
-function onPointer(canvas, handle) {
-  canvas.onpointerdown = (event) => {
-    canvas.setPointerCapture(event.pointerId);
-    handle(event, true, false);
-  };
-  canvas.onpointermove = (event) => handle(event, event.buttons === 1, true);
+let listed = "";
+
+function showItems() {
+  const items = state.view?.items.filter(({ fields }) => fields.length) ?? [], item = selected();
+  const now = JSON.stringify([items.map(({ key }) => key), item?.key]);
+  if (now !== listed) {
+    listed = now;
+    const options = items.map(({ key }) => element("option", { value: key }, key.replace(/s\./, " ")));
+    $("item").replaceChildren(element("option", { value: "" }, "Choose one, or click it"), ...options);
+    $("item").value = item?.key ?? "";
+    for (const input of $("fields").querySelectorAll("input")) inputs.delete(input);
+    $("fields").replaceChildren(...(item?.fields ?? []).map((field) => element("label", { className: "field" }, field.label, numberInput(field, "optimize"))));
+  }
+  for (const field of item?.fields ?? []) inputs.set($("fields").querySelector(`[name="${CSS.escape(field.key)}"]`), { ...field, value: valueOf(field) });
+  $("remove").hidden = !isAddedHole(selection.key);
 }
 
-onPointer($("latent"), ({ offsetX, offsetY, target }, isDown) => {
-  if (isDown) moveLatent([offsetX / target.clientWidth, 1 - offsetY / target.clientHeight]);
-});
-onPointer($("design"), ({ offsetX, offsetY, target }, isDown, isJoined) => {
-  const { left, top, cell } = frame(target, run.shape);
-  moveBrush((offsetX - left) / cell, (offsetY - top) / cell, isDown, isJoined);
-});
-$("design").onpointerleave = $("design").onblur = () => {
-  brush = null;
-  draw();
-};
-$("latent").onkeydown = (event) => {
-  if (!ARROWS[event.key]) return;
-  event.preventDefault();
-  moveLatent(axes.toShares(latent).map((share, axis) => share + 0.02 * ARROWS[event.key][axis]));
-};
-$("design").onkeydown = (event) => {
-  if (!ARROWS[event.key] && event.key !== " ") return;
-  event.preventDefault();
-  const [right, up] = ARROWS[event.key] ?? [0, 0], { column, row } = brush ?? { column: columns / 2, row: rows / 2 };
-  const step = Math.ceil(Math.max(rows, columns) / 50), within = (value, most) => Math.min(most, Math.max(0, value));
-  moveBrush(within(column + step * right, columns), within(row - step * up, rows), event.key === " " || event.shiftKey, true);
+let errands = 0;
+
+state.onChange = () => {
+  document.body.ariaBusy = state.news !== null || errands > 0;
+  $("undo").disabled = !state.history.past.length;
+  $("redo").disabled = !state.history.future.length;
+  showItems();
+  showInputs();
+  display();
 };
 
-$("compares").onchange = () => ask("drawing", drawing);
+async function errand(text, route, body) {
+  errands++;
+  say("errand", text);
+  state.onChange();
+  try {
+    const answer = await ask(route, body);
+    say("errand", "");
+    return answer;
+  } catch (error) {
+    say("errand", error.message, true);
+  } finally {
+    errands--;
+    state.onChange();
+  }
+}
 
-$("polish").onclick = () => {
-  const start = drawing();
-  const take = (turn) => ask("polish", () => ({ ...start, steps: POLISH_STEPS[turn] }), async ({ query, figures }) => {
-    if (figures.ok) say(`Polished with ${query.iterations} OC steps`);
-    await new Promise((resolve) => setTimeout(resolve, 60));
-    if (!waiting && !query.converged && turn + 1 < POLISH_STEPS.length) take(turn + 1);
-  });
-  take(0);
+$("check").onclick = () => errand("Checking the part as made…", "as-made");
+$("downloads").onclick = async ({ target }) => {
+  const answer = target.value && (await errand("Making the file…", "download", { extension: target.value }));
+  if (!answer) return;
+  const href = URL.createObjectURL(new Blob([Uint8Array.from(atob(answer.content), (letter) => letter.charCodeAt(0))]));
+  element("a", { href, download: answer.name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 };
-
-const describe = (made) => `As made: compliance ${short(made.compliance)}, peak stress ${short(made.peak_stress)}.`;
-
+$("polish").onclick = async () => (await settled()) && change({}, { route: "polish" });
+$("optimize").onclick = () => change({}, { route: "optimize" });
 $("inverse").onsubmit = (event) => {
   event.preventDefault();
-  const body = { qoi: $("qoi").value, value: $("wanted").valueAsNumber, is_limit: $("mode").value === "limit" };
-  say("Searching…", false, $("answer"));
-  ask("inverse", () => ({ ...body, parameters: parameters() }), ({ query, figures }) => {
-    const achieved = `Requested ${body.is_limit ? "at most " : ""}${short(body.value)}, achieved ${short(figures[body.qoi.replace("-", "_")])}.`;
-    say([achieved, query.as_made && describe(query.as_made), query.reason && `Not met: ${query.reason}.`].filter(Boolean).join(" "), !query.ok, $("answer"));
-  });
+  change({}, { route: "inverse", body: { qoi: $("qoi").value, value: $("wanted").valueAsNumber } });
+};
+$("compares").onchange = $("case").onchange = () => {
+  state.wanted = { compares: $("compares").checked, case: overview.cases[$("case").selectedIndex - 1] ?? null };
+  rearrange();
+  resume();
+};
+$("undo").onclick = () => travel("past", "future");
+$("redo").onclick = () => travel("future", "past");
+$("reset").onclick = startAgain;
+$("retry").onclick = resume;
+$("remove").onclick = removeHole;
+$("tools").oninput = drawEditor;
+document.onkeydown = (event) => {
+  const key = event.key.toLowerCase();
+  if (!(event.ctrlKey || event.metaKey) || !["z", "y"].includes(key) || event.target.type === "number") return;
+  event.preventDefault();
+  $(key === "y" || event.shiftKey ? "redo" : "undo").click();
 };
 
-$("downloads").onclick = async ({ target }) => {
-  if (!target.value) return;
-  try {
-    const response = await post("download", { ...drawing(), extension: target.value });
-    const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await response.blob()), download: `design.${target.value}` });
-    link.click();
-    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-    const made = JSON.parse(response.headers.get("X-As-Made"));
-    if (made) say(made.ok ? describe(made) : `As made, ${made.reason}`, !made.ok);
-  } catch (error) {
-    say(error.message, true);
-  }
-};
+function connectLatentMap() {
+  const axes = latentAxes(overview.codes), map = $("latent");
+  const move = (shares, gesture) => change({}, { route: "latent", body: { point: axes.toCode(shares) } }, gesture);
+  let drag = null;
+  map.onpointermove = ({ offsetX, offsetY }) => drag && move([offsetX / map.clientWidth, 1 - offsetY / map.clientHeight], drag);
+  map.onpointerdown = (event) => {
+    if (event.button !== 0) return;
+    map.setPointerCapture(event.pointerId);
+    drag = {};
+    map.onpointermove(event);
+  };
+  map.onlostpointercapture = () => (drag = null);
+  map.onkeydown = (event) => {
+    if (!ARROWS[event.key] || !state.view) return;
+    event.preventDefault();
+    move(axes.toShares(state.design.due?.body?.point ?? state.view.latent).map((share, axis) => share + 0.02 * ARROWS[event.key][axis]));
+  };
+}
 
-$("name").textContent = run.name;
-document.title = `${run.name} · rrae-gpu explorer`;
-$("units").textContent = `${run.units ? `force per ${run.units}²; ` : ""}the ring marks the peak`;
-$("views").classList.toggle("wide", columns > 2.2 * rows);
-run.sliders.forEach(addSlider);
-new ResizeObserver(draw).observe($("views"));
-ask("parameters", () => ({ parameters: parameters() }));
+$("name").textContent = overview.name;
+document.title = `${overview.name} · rrae-gpu explorer`;
+overview.sliders.forEach(addSlider);
+for (const [at, limit] of overview.limits.entries()) {
+  const unit = units[["stress", "length", "energy"][at]];
+  $("limits").append(element("label", { className: "field" }, limit.label + (unit ? ` (${unit})` : ""), numberInput(limit, "optimize", true)));
+}
+$("case").append(...overview.cases.map((name) => element("option", {}, name)));
+$("case").hidden = overview.cases.length < 2;
+for (const own of document.querySelectorAll(".trained")) own.hidden = !overview.codes;
+for (const own of document.querySelectorAll(".flat")) own.hidden = shape.length === 3;
+if (overview.codes) connectLatentMap();
+resume();
+new ResizeObserver(rearrange).observe($("views"));

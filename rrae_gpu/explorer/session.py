@@ -1,174 +1,212 @@
-"""What the page can ask of a run. Each answer comes from the functions that the commands use."""
+"""What the page can ask. Each answer comes from the functions that the commands use."""
 
 from __future__ import annotations
 
 import base64
 import binascii
+import hashlib
 import math
+import shutil
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import shapely
 
 from rrae_gpu.checking import check
 from rrae_gpu.config import VOLUME, Config
+from rrae_gpu.config_files import as_toml
 from rrae_gpu.device import to_host
 from rrae_gpu.errors import InputError
-from rrae_gpu.exporting import export
-from rrae_gpu.formats import pictures
+from rrae_gpu.explorer import queries
+from rrae_gpu.explorer.live import Feed
+from rrae_gpu.explorer.setups import Setups, Values, items_of
+from rrae_gpu.exporting import save
+from rrae_gpu.fem.analysis import analyze
+from rrae_gpu.formats.writing import DRAWINGS
 from rrae_gpu.outcomes import Record
-from rrae_gpu.problem.definition import Problem
-from rrae_gpu.problem.tables import Load
+from rrae_gpu.problem.qoi import extract
+from rrae_gpu.report.scenes import encoded, grid_of, scale_top
 from rrae_gpu.results import Result
-from rrae_gpu.runs.run import Run
-from rrae_gpu.surrogate import designing
-from rrae_gpu.surrogate.family import mismatch
+from rrae_gpu.solvers.backend import Backend
+from rrae_gpu.topopt.checked import obstacle, stream_designs
+from rrae_gpu.topopt.jobs import Batch, Progress
+from rrae_gpu.topopt.optimizing import START_FLOOR
+from rrae_gpu.topopt.simp import Pace
 
-MOST_POINTS, MOST_MARKERS = 2000, 48
-Values = dict[str, float]
+if TYPE_CHECKING:
+    from rrae_gpu.explorer.networks import Networks
+
+LIVE = Pace(first_work=60_000, seconds=0.06)
+POLISHING_STEPS = 30
 
 
-def _encoded(array: np.ndarray) -> str:
-    return base64.b64encode(np.asarray(array, "<f4").tobytes()).decode()
+def _refuse_impossible(config: Config) -> None:
+    if reason := obstacle(config):
+        raise InputError(reason)
 
 
-def _markers(problem: Problem) -> list[Record]:
-    nodes, markers = problem.mesh.nodes, []
-    for key, attachment in problem.attachments().items():
-        name, points = key.partition(".")[2], problem.grid.positions(nodes[key])
-        marker = {
-            "name": name,
-            "points": points[:: -(-len(points) // MOST_MARKERS)].tolist(),
-            "centre": points.mean(0).tolist(),
-        }
-        if isinstance(attachment, Load):
-            markers.append(marker | {"direction": (np.sign(attachment.total) * attachment.direction(2)).tolist()})
-        else:
-            markers.append(marker | {"fix": problem.supports[name].fix})
-    return markers
+def _remark(text: str, reason: str | None = None) -> Record:
+    return {"text": f"{text} Not met: {reason}." if reason else text, "is_bad": reason is not None}
 
 
 class Session:
-    """It keeps no state between requests: the page sends its design and parameters each time."""
+    """It keeps no design between requests: the page sends its own, and its changes to the config, each time."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.family = run, run.family
-        self.choice: Record = {"device": run.backend.device, "solver": run.backend.solver}
-        training = self.family.training
-        self.known = training.subset(np.unique(np.linspace(0, len(training) - 1, MOST_POINTS).astype(int)))
-        self.codes = to_host(run.surrogate.codes("geometry", self.known))
-        self.plane = np.pad(self.codes, ((0, 0), (0, 1)))[:, :2]
+    def __init__(self, name: str, config: Config, backend: Backend, networks: Networks | None) -> None:
+        self.name, self.base, self.backend, self.networks = name, config, backend, networks
+        self.setups, self.explored = Setups(config), networks if networks and networks.is_explored else None
+        self.choice: Record = {"device": backend.device, "solver": backend.solver}
 
     def overview(self) -> Record:
-        config, middle = self.run.config, self.known.nearest(self.known.parameters.mean(0, keepdims=True))[0, 0]
-        return {
-            "name": self.run.path.resolve().name,
-            "shape": config.shape,
-            "size": config.problem.domain.size,
-            "origin": config.problem.grid.origin,
-            "units": config.problem.domain.units,
-            "sliders": [
-                {
-                    "key": key,
-                    "low": min(ends),
-                    "high": max(ends),
-                    "value": value,
-                    "whole": type(config.value(key)) is int,
-                }
-                for (key, ends), value in zip(
-                    config.sweep.vary.items(), self.known.parameters[middle].tolist(), strict=True
-                )
-            ],
-            "codes": self.plane.tolist(),
-            "hull": shapely.get_coordinates(shapely.multipoints(self.plane).convex_hull).tolist(),
-            "colours": pictures.coloured(np.linspace(0, 1, 256), 1.0).tolist(),
+        problem, volume = self.base.problem, self.base.optimizer.volume_fraction
+        found = self.explored.overview() if self.explored else {"sliders": []}
+        if VOLUME not in [slider["key"] for slider in found["sliders"]]:
+            found["sliders"].insert(0, {"key": VOLUME, "low": 0.05, "high": 1, "value": volume})
+        return found | {
+            "name": self.name,
+            "identity": hashlib.sha256(f"{self.name} {bool(self.explored)} {self.base.plain()}".encode()).hexdigest(),
+            "grid": grid_of(problem),
+            "bounds": problem.domain.bounds.tolist(),
+            "cases": problem.case_names,
+            "limits": list(map(asdict, self.setups.limits)),
+            "regions": list(problem.regions),
         }
 
-    def _config(self, parameters: Values) -> Config:
-        vary = self.run.config.sweep.vary
-        if parameters.keys() != vary.keys():
-            raise InputError(f"The parameters must be exactly {', '.join(vary)}.")
-        for key, ends in vary.items():
-            if abs(parameters[key] - sum(ends) / 2) > 0.5001 * abs(ends[1] - ends[0]):
-                raise InputError(
-                    f"{key} = {parameters[key]:g} is outside the run's range, {min(ends):g} to {max(ends):g}."
-                )
-        return self.run.config.changed(
-            {k: round(v) if type(self.run.config.value(k)) is int else v for k, v in parameters.items()}
-        )
+    def _trained(self) -> Networks:
+        if not self.explored:
+            raise InputError("That needs a trained run. Start the explorer on its folder.")
+        return self.explored
 
-    def _density(self, text: str) -> np.ndarray:
-        shape = self.run.config.shape
+    def _checked(self, query: queries.Drawing) -> Result:
         try:
-            return np.frombuffer(base64.b64decode(text, validate=True), "<f4").reshape(shape).copy()
+            density = np.frombuffer(base64.b64decode(query.density, validate=True), "<f4").reshape(self.base.shape)
         except (binascii.Error, ValueError):
-            raise InputError(
-                f"The density must be {math.prod(shape)} little-endian float32 values in base64."
-            ) from None
+            count = math.prod(self.base.shape)
+            raise InputError(f"The density must be {count} little-endian float32 values in base64.") from None
+        return check(self.setups.config(query.values), density.copy(), **self.choice)
 
-    def _view(self, density: np.ndarray, config: Config, compares: bool, query: Result | None = None) -> Record:
+    def _case_stress(self, config: Config, density: np.ndarray, case: str) -> tuple[np.ndarray, float]:
+        """And its peak."""
+        if case not in config.problem.case_names:
+            raise InputError(f"There is no load case {case!a:.100}.")
+        stress = analyze(config.problem, density, **self.choice).case_von_mises[config.problem.case_names.index(case)]
+        return stress, extract("peak-stress", [config.problem], stress[None], None).item()
+
+    def _view(self, found: Result, query: queries.Setup) -> Record:
+        config, figures = found.configs[0], found.records[0]
+        view: Record = {"density": encoded(found.density), "figures": figures, "items": items_of(config.problem)}
+        stress, peak = found.von_mises, found.peak_stress
+        if query.case is not None:
+            stress, peak = self._case_stress(config, found.density, query.case)
+        view |= {"stress": encoded(stress), "peak": peak, "top": scale_top(found.density, stress, peak)}
+        if self.explored:
+            view["latent"], predicted = self.explored.describe(found.density, config, query.compares)
+            if predicted is not None:
+                error = predicted - found.von_mises
+                view |= {"surrogate": encoded(predicted), "error": encoded(abs(error))}
+                view["surrogate_error"] = float(np.linalg.norm(error) / (np.linalg.norm(found.von_mises) or 1))
+        return view | {"case": query.case, "compares": query.compares}
+
+    def _view_of(self, density: np.ndarray, config: Config, query: queries.Setup) -> Record:
         """The FE analysis of a design, rounded as the page will hold it."""
-        found = check(config, density.astype(np.float32), **self.choice)
-        stack, parameters = self.family.tensor(found.density[None]), self.family.parameters([config])
-        context = self.known.context_of([config])
-        view = {
-            "density": _encoded(found.density),
-            "stress": _encoded(found.von_mises),
-            "figures": found.records[0],
-            "markers": _markers(config.problem),
-            "parameters": dict(zip(self.run.surrogate.keys, parameters[0].tolist(), strict=True)),
-            "latent": np.append(to_host(self.run.surrogate.encode("geometry", stack, context))[0], 0)[:2].tolist(),
-            "query": query and query.records[0],
-        }
-        if compares:
-            predicted = to_host(self.run.surrogate.geo2sol(stack, "field", context))
-            view |= {
-                "surrogate": _encoded(predicted),
-                "surrogate_error": mismatch(predicted, found.von_mises[None]).item(),
-            }
-        return view
+        return self._view(check(config, density.astype(np.float32), **self.choice), query)
 
-    def from_parameters(self, parameters: Values, compares: bool) -> Record:
-        configs = [self._config(parameters)]
-        return self._view(designing.at_volume(designing.decode(self.family, configs), configs)[0], configs[0], compares)
+    def _at_own_volume(self, density: np.ndarray, values: Values, query: queries.Setup) -> Record:
+        """For a design that no volume was asked of. The page takes on its `values`."""
+        view = self._view_of(density, self.setups.config(values), query)
+        return view | {"values": values | {VOLUME: max(0.005, round(view["figures"]["volume_fraction"], 4))}}
 
-    def from_latent(self, point: tuple[float, float], compares: bool) -> Record:
-        """The map shows two code components. The others, and the parameters, come from the designs nearby."""
-        distances = (((self.plane - point) / np.maximum(np.ptp(self.plane, axis=0), 1e-12)) ** 2).sum(axis=1)
-        weights = ((distances.min() + 1e-12) / (distances + 1e-12)) ** 3
-        code, parameters = (weights @ values / weights.sum() for values in (self.codes, self.known.parameters))
-        code[:2] = point[: len(code)]
-        config = self._config(dict(zip(self.run.surrogate.keys, parameters.tolist(), strict=True)))
-        density = self.run.surrogate.decode("geometry", self.family.tensor(code[None]), self.known.context_of([config]))
-        return self._view(to_host(density)[0], config, compares) | {"latent": point}
+    def _formed(
+        self, config: Config, query: queries.Setup, feed: Feed, start: np.ndarray | None, is_polish: bool
+    ) -> tuple[Record, Result]:
+        """As `optimize` does it, with frames on the way."""
+        _refuse_impossible(config)
+        results: list[Result] = []
 
-    def from_drawing(self, parameters: Values, density: str, compares: bool) -> Record:
-        return self._view(self._density(density), self._config(parameters), compares)
+        def on_launch(members: list[int], batch: Batch) -> None:
+            feed.tell(batch.news or f"Step {batch.iterations[0]}")
+            if batch.progress[0] < Progress.CONVERGED or config.limits.by_figure():
+                feed.offer(lambda: self._view_of(to_host(batch.density(np.array([0])))[0], config, query))
 
-    def polished(self, parameters: Values, density: str, steps: int, compares: bool) -> Record:
-        """`steps` OC steps at the drawing's own volume."""
-        config = self._config(parameters)
-        start = check(config, self._density(density), **self.choice)
-        same_volume = config.changed({VOLUME: start.volume_fraction})
-        result = designing.polish(start.density[None], [same_volume], self.run.backend, [steps])
-        return self._view(result.density[0], config, compares, result)
-
-    def inverse(self, parameters: Values, qoi: str, value: float, is_limit: bool, compares: bool) -> Record:
-        config = self._config(parameters)
-        settings = {key: config.value(key) for key in parameters}
-        result = (
-            self.run.design(limits={qoi: value}, settings=settings)
-            if is_limit
-            else self.run.sol2geo(value, qoi, settings=settings)
+        feed.tell("Setting up")
+        starts = None if start is None else start[None].clip(START_FLOOR, 1)
+        stream_designs(
+            [config], self.backend, lambda _, own: results.append(own), starts, on_launch, is_polish, feed.tell, LIVE
         )
-        if VOLUME in parameters:
-            low, high = sorted(config.sweep.vary[VOLUME])
-            config = config.changed({VOLUME: min(max(result.volume_fraction, low), high)})
-        return self._view(result.density, config, compares, result)
+        found = results[0].pick(0)
+        return self._view_of(to_host(found.density), config, query) | {"made": found.records[0].get("as_made")}, found
 
-    def file(self, parameters: Values, density: str, extension: str) -> tuple[bytes, Record]:
+    def optimized(self, query: queries.Setup, feed: Feed) -> Record:
+        config = self.setups.config(query.values)
+        _refuse_impossible(config)
+        start = self.networks.start(config) if self.networks else None
+        view, found = self._formed(config, query, feed, start, is_polish=False)
+        origin = "grey" if start is None else "the network's design"
+        return view | {"remark": _remark(f"Optimized in {found.iterations} steps from {origin}.", found.reason)}
+
+    def decoded(self, query: queries.Setup, feed: Feed) -> Record:
+        """The network's own design, or where it has none, an optimized one."""
+        config = self.setups.config(query.values)
+        _refuse_impossible(config)
+        if not self.explored or (density := self.explored.design(config)) is None:
+            return self.optimized(query, feed)
+        return self._view_of(density, config, query) | {"remark": _remark("The network's design, unpolished.")}
+
+    def polished(self, query: queries.Drawing, feed: Feed) -> Record:
+        """At the drawing's own volume, or toward its limits."""
+        start = self._checked(query)
+        values = query.values | {VOLUME: round(start.volume_fraction, 4)}
+        config = self.setups.config(values).with_optimizer(max_iterations=POLISHING_STEPS)
+        view, found = self._formed(config, query, feed, start.density, is_polish=True)
+        return view | {"values": values, "remark": _remark(f"Polished in {found.iterations} steps.", found.reason)}
+
+    def drawn(self, query: queries.Drawing) -> Record:
+        return self._view(self._checked(query), query)
+
+    def from_latent(self, query: queries.Latent) -> Record:
+        code, values, is_inside = self._trained().near(query.point)
+        view = self._at_own_volume(self._trained().decoded(code, self.setups.config(values)), values, query)
+        text = (
+            "Decoded from the map, and unpolished."
+            if is_inside
+            else "This point is outside the trained designs, and unpolished."
+        )
+        return view | {"latent": query.point, "remark": {"text": text, "is_bad": not is_inside}}
+
+    def inverse(self, query: queries.Inverse) -> Record:
+        name = query.qoi.replace("-", " ")
+        if not 0 < query.value < 1e30:
+            raise InputError(f"The {name} that is wanted must be above zero.")
+        density, record, values = self._trained().with_response(
+            query.qoi, query.value, self.setups.config(query.values)
+        )
+        view = self._at_own_volume(density, values, query)
+        text = f"Requested a {name} of {query.value:.5g}, achieved {view['figures'][name.replace(' ', '_')]:.5g}."
+        return view | {"remark": _remark(text, record["reason"])}
+
+    def file(self, query: queries.Download) -> Record:
+        """A file that cannot carry its problem comes in an archive with its config."""
+        found, suffix = self._checked(query), f".{query.extension}"
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / f"design.{extension}"
-            result = export(self._config(parameters), self._density(density), path, **self.choice)
-            return path.read_bytes(), result.records[0]
+            path = Path(folder, "files", f"design{suffix}")
+            path.parent.mkdir()
+            if suffix in (".toml", ".vtu", *DRAWINGS):
+                path.with_suffix(".toml").write_text(as_toml(found.configs[0]), encoding="utf-8")
+            if suffix == ".html":
+                from rrae_gpu.report.part import save_report  # imports Matplotlib
+
+                found = save_report(found, path, **self.choice)
+            elif suffix != ".toml":
+                found = save(found, path, **self.choice)
+            if len(list(path.parent.iterdir())) > 1:
+                path = Path(shutil.make_archive(f"{folder}/design-{query.extension}", "zip", path.parent))
+            content = base64.b64encode(path.read_bytes()).decode()
+        return {"name": path.name, "content": content, "made": found.records[0].get("as_made")}
+
+    def as_made(self, query: queries.Drawing) -> Record:
+        from rrae_gpu.cad.making import Shape  # imports shapely
+
+        found = self._checked(query)
+        return {"made": dict(Shape.of(found.configs[0], found.density).as_made(self.backend))}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rrae_gpu.errors import InputError
 from rrae_gpu.problem.description import Description
 from rrae_gpu.problem.domain import grid_text
 from rrae_gpu.problem.laying import lay
@@ -26,6 +27,14 @@ class Problem(Description):
     def unloaded_mesh(self) -> Mesh:
         """For a caller that brings its own forces."""
         return lay(self, with_loads=False)
+
+    @property
+    def is_posed(self) -> bool:
+        try:
+            _ = self.mesh
+        except InputError:
+            return False
+        return True
 
     @property
     def exclusion_radius(self) -> float:

@@ -22,6 +22,23 @@ LENGTHS = {
 }
 STRESSES = {"N/mm2": "MPa", "N/m2": "Pa", "kN/mm2": "GPa", "kN/m2": "kPa", "µN/um2": "MPa", "lbf/in2": "psi"}
 MASSES = {"N s2/mm": "t", "N s2/m": "kg", "kN s2/m": "t", "lbf s2/ft": "slug"}
+# Of the figures that results give:
+QUANTITIES = {
+    "length": (
+        "max_displacement",
+        "displacement_at",
+        "displacement_location",
+        "peak_location",
+        "thinnest_member",
+        "smallest_radius",
+    ),
+    "stress": ("peak_stress", "max_stress", "excluded_stress", "peak_stress_by_refinement"),
+    "force": ("reactions",),
+    "energy": ("compliance",),
+    "volume": ("volume",),
+    "mass": ("mass",),
+}
+QUANTITY_OF = {name: quantity for quantity, names in QUANTITIES.items() for name in names}
 
 
 def _plain(units: str) -> str:

@@ -131,7 +131,7 @@ def _train_on_table(folder: Folder, table: Structures, title: str, seed: int, ba
         raise InputError(f"{folder.path} already holds other results. Choose another --out.")
     with folder.locked():
         _train(folder, table, seed, backend, from_run=False)
-        write_bytes(folder / REPORT, render(title, [property_section(read_json(folder / PROPERTIES))]).encode())
+        write_bytes(folder / REPORT, render(title, [property_section(read_json(folder / PROPERTIES))]))
 
 
 @torch_defaults()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -12,7 +13,8 @@ from rrae_gpu.device import to_host
 from rrae_gpu.formats import pictures
 from rrae_gpu.problem.qoi import QOIS, SCALARS
 from rrae_gpu.report import plots
-from rrae_gpu.report.page import Exhibit, Section, tiles
+from rrae_gpu.report.common import with_unit
+from rrae_gpu.report.page import Card, Exhibit, Section, tiles
 from rrae_gpu.surrogate.dataset import Dataset
 from rrae_gpu.surrogate.family import Family
 from rrae_gpu.surrogate.generation import generate
@@ -52,18 +54,30 @@ class Exhibits:
             plots.legend(axes[0])
             return Exhibit(caption, plots.embedded(figure))
         if name == "geometry":
-            return Exhibit(
-                caption, "", self.headings, {label: tiles(pictures.designs(stack)) for label, stack in stacks.items()}
-            )
+            rows = {label: tiles(pictures.designs(stack)) for label, stack in stacks.items()}
+            cards = [
+                Card(heading, {label: row[at] for label, row in rows.items()})
+                for at, heading in enumerate(self.headings)
+            ]
+            return Exhibit(caption, cards=cards)
+        return self.compare_stress(caption, stacks)
+
+    def compare_stress(self, caption: str, stacks: dict[str, np.ndarray]) -> Exhibit:
         tops = np.maximum(np.quantile(stacks["true"], 0.99, axis=own_axes(stacks["true"])), 1e-30)
         rows = {
             label: tiles(pictures.stresses(stack / each_of(tops, stack), 1.0, self.true("geometry")))
             for label, stack in stacks.items()
         }
-        headings = [f"{heading}\n0 to {top:.3g}" for heading, top in zip(self.headings, tops, strict=True)]
-        return Exhibit(
-            f"{caption} Von Mises stress runs from black to yellow over each column's range.", "", headings, rows
-        )
+        unit = partial(with_unit, self.family.training.config.problem, quantity="stress")
+        cards = [
+            Card(
+                f"{heading}\nyellow: {unit(top)} or more",
+                {f"{label}, up to {unit(stacks[label][at].max())}": row[at] for label, row in rows.items()},
+            )
+            for at, (heading, top) in enumerate(zip(self.headings, tops, strict=True))
+        ]
+        scale = "The colours run from black at zero to yellow at the 99th percentile of the true von Mises stress."
+        return Exhibit(f"{caption} {scale}", cards=cards)
 
     def reconstruction(self, name: str, figure: int) -> Exhibit:
         copies = self.shown(lambda data: self.surrogate.rrae(name)(data.take(name), data.context()))

@@ -15,9 +15,10 @@ from rrae_gpu.formats.files import atomic, refuse_existing
 from rrae_gpu.formats.reading import PathLike
 from rrae_gpu.overrides import Settings
 from rrae_gpu.problem.definition import Problem
-from rrae_gpu.problem.grid import AXES, place_text
+from rrae_gpu.problem.grid import AXES
 from rrae_gpu.problem.tables import Load
 from rrae_gpu.report.plots import BLUE
+from rrae_gpu.report.scenes import force_text
 
 LOAD_COLOURS = ("#d62728", "#e0761b", "#8c3fb3", "#1a8a5a")
 MARKERS = {"x": ">", "y": "^"}  # of a support that fixes only that axis
@@ -35,8 +36,7 @@ def _shade(problem: Problem, density: np.ndarray | None, view: str) -> np.ndarra
 
 def _load_text(problem: Problem, name: str, load: Load) -> str:
     case = f" (case {load.case})" if len(problem.case_names) > 1 else ""
-    force = problem.domain.unit_names.get("force", "")
-    return f"load {name}: {place_text(load.force) if load.force else f'{load.magnitude:g}'} {force}".strip() + case
+    return f"load {name}: {force_text(problem, load)}{case}"
 
 
 def _draw_view(axis: Any, problem: Problem, density: np.ndarray | None, view: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rrae_gpu.config import Config
 from rrae_gpu.config_files import read_config
@@ -23,7 +23,6 @@ PAPER = {
 PROPERTIES = ("stiffness", "strength")
 STARTS = {"surrogate": "Ours", "nearest": "Nearest design", "kernel": "Kernel regression", "cold": "Grey"}
 RIVALS = {
-    "training": "Training",
     "one_step": "One step",
     "nearest": "Nearest",
     "kernel": "Kernel",
@@ -37,6 +36,8 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    marks: dict[tuple[int, int], str] = field(default_factory=dict)  # "good" or "bad", by row and column
+    is_words: bool = False
 
 
 def is_papers_study(config: Config) -> bool:
@@ -53,22 +54,30 @@ def figure(value: float | None, measure: str = "error") -> str:
     return f"{100 * value:.2f}%" if value < 100 else "> 10000%"
 
 
+def _best(figures: dict[str, float | None], measure: str) -> str:
+    """The first of the best."""
+    known = {name: value for name, value in figures.items() if value is not None}
+    return (max if measure == "r2" else min)(known, key=known.__getitem__, default="Ours")
+
+
 def error_table(metrics: Record) -> Grid:
-    counts, rows = metrics["designs"], []
-    has_paper = counts["is_papers_study"]
+    counts, rows, marks = metrics["designs"], list[list[str]](), dict[tuple[int, int], str]()
+    others = [*(["Paper"] if counts["is_papers_study"] else []), *RIVALS.values()]
+    header = ["Task", "Ours", "95% interval", "Worst", "Training", *others, "Best"]
     for task, scores in metrics["scores"].items():
         measure, ours = scores["measure"], scores["surrogate"]
-        others = [figure(scores.get(name, {}).get(measure), measure) for name in RIVALS]
-        paper = [figure(PAPER.get(task), measure)] if has_paper else []
+        figures = {"Paper": PAPER.get(task)} | {name: scores.get(key, {}).get(measure) for key, name in RIVALS.items()}
+        best = _best({"Ours": ours[measure]} | {name: figures[name] for name in others}, measure)
+        marks |= {(len(rows), 1): "bad", (len(rows), header.index(best)): "good"}
         interval = " to ".join(figure(end, measure).removeprefix("R² ") for end in scores.get("interval", ()))
         own = [figure(ours[measure], measure), interval, figure(ours["worst"])]
-        rows.append([task.replace("rrae", "RRAE"), *own, *paper, *others])
+        own.append(figure(scores.get("training", {}).get(measure), measure))
+        rows.append([task.replace("rrae", "RRAE"), *own, *(figure(figures[name], measure) for name in others), best])
     ranks = ", ".join(f"{name} {rank}" for name, rank in metrics["ranks"].items())
     note = "max-stress sits at any point load, and doubles with each refinement of the mesh."
     if shared := counts["test_also_in_training"]:
         note += f" {shared} of the {counts['test']} test designs are copies of training designs."
-    header = ["Task", "Ours", "95% interval", "Worst", *(["Paper"] if has_paper else []), *RIVALS.values()]
-    return Grid(f"Test errors: {metrics['recipe']} recipe, ranks {ranks}", header, rows, note)
+    return Grid(f"Test errors: {metrics['recipe']} recipe, ranks {ranks}", header, rows, note, marks)
 
 
 def _fe_cells(figures: Record) -> list[str]:
@@ -136,9 +145,15 @@ def start_table(metrics: Record) -> Grid:
         return _limited_start_table(metrics["design"])
     starts = metrics["design"]["starts"]
     rows = [[STARTS[name.split()[0]], str(own["most_steps"]), *_fe_cells(own)] for name, own in starts.items()]
-    return Grid(
-        "Designs for new parameters", ["Start", "OC steps", *FE_HEADER], rows, f"{FE_NOTE}\n{_race_note(metrics)}"
-    )
+    marks, header = {}, ["Start", "OC steps", *FE_HEADER]
+    for steps in {own["most_steps"] for own in starts.values()}:
+        medians = {
+            name: own["compliance_error"]["median"] for name, own in starts.items() if own["most_steps"] == steps
+        }
+        for name, mark in ((next(iter(medians)), "bad"), (_best(medians, "error"), "good")):
+            if name in starts:
+                marks[list(starts).index(name), header.index("Median")] = mark
+    return Grid("Designs for new parameters", header, rows, f"{FE_NOTE}\n{_race_note(metrics)}", marks)
 
 
 def property_table(scores: list[Record]) -> Grid:

@@ -85,7 +85,7 @@ class Run(StoredRun):
 
         if not self.sound_metrics():
             metrics = {"designs": design_counts(self), "seconds": {}} | facts
-            if not trains:
+            if not (trains and self.columns["ok"].all()):  # failed designs may stop the training
                 write_report(self, metrics)
             write_json(self.folder / METRICS, metrics)
         if trains and not (self.has_models and "recipe" in self.metrics):

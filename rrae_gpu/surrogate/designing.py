@@ -16,7 +16,7 @@ from rrae_gpu.fem.model import with_regions
 from rrae_gpu.outcomes import Outcome
 from rrae_gpu.results import Result
 from rrae_gpu.solvers.backend import Backend
-from rrae_gpu.surrogate.family import Family, is_posed
+from rrae_gpu.surrogate.family import Family
 from rrae_gpu.topopt.checked import obstacle, optimize_all
 
 OC_STEPS = 10
@@ -39,7 +39,10 @@ def meet_volume(density: np.ndarray, config: Config) -> np.ndarray:
 
 def decode(family: Family, configs: Sequence[Config]) -> np.ndarray:
     """The networks' designs. An ill-posed problem's is empty."""
-    designs, possible = np.zeros((len(configs), *configs[0].shape)), np.flatnonzero(list(map(is_posed, configs)))
+    designs, possible = (
+        np.zeros((len(configs), *configs[0].shape)),
+        np.flatnonzero([c.problem.is_posed for c in configs]),
+    )
     for batch in family.batches(len(possible), configs[0].shape):
         context = family.training.context_of([configs[at] for at in possible[batch]])
         designs[possible[batch]] = to_host(family.surrogate.design(context))

@@ -13,7 +13,6 @@ from torch import Tensor
 from rrae_gpu.config import VOLUME, Config
 from rrae_gpu.device import Array, is_tensor, like, to_host
 from rrae_gpu.dlpack import from_torch, to_torch
-from rrae_gpu.errors import InputError
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.surrogate.context import Context
 from rrae_gpu.surrogate.dataset import Dataset
@@ -22,14 +21,6 @@ from rrae_gpu.surrogate.network import Surrogate
 DRAWN = ("problem", "supports.", "loads.", "arrays.", "qoi.")  # the keys in which random problems may differ
 # Bounds the memory of one pass through a network or the differentiable solve.
 BATCH_ELEMENTS = {"cpu": 250_000, "cuda": 1_000_000}
-
-
-def is_posed(config: Config) -> bool:
-    try:
-        _ = config.problem.mesh
-    except InputError:
-        return False
-    return True
 
 
 @dataclass(frozen=True)
@@ -62,7 +53,7 @@ class Family:
         self, function: Callable[[Tensor, str, Context], Tensor], values: Tensor, qoi: str, configs: Sequence[Config]
     ) -> Tensor:
         """`Surrogate.geo2sol` or `Surrogate.sol2geo`, in batches. An FE check names the ill-posed problems."""
-        configs = [config if is_posed(config) else self.training.context(slice(1)).configs[0] for config in configs]
+        configs = [own if own.problem.is_posed else self.training.context(slice(1)).configs[0] for own in configs]
         batches = self.batches(len(values))
         return torch.cat([function(values[batch], qoi, self.training.context_of(configs[batch])) for batch in batches])
 

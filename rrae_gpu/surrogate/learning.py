@@ -69,7 +69,8 @@ def choose_rank(name: str, data: Dataset, model: Model, monitor: Monitor) -> int
 def learn(data: Dataset, model: Model, monitor: Monitor) -> Surrogate:
     if len(data) < FEWEST_TO_TRAIN:
         raise InputError(
-            f"Training needs at least {FEWEST_TO_TRAIN} usable training designs, and this run has {len(data)}."
+            f"Training needs at least {FEWEST_TO_TRAIN} usable training designs, and this run has {len(data)}. "
+            "Its report.html says why the others failed."
         )
     ranks = {name: getattr(model, f"{name}_rank") for name in RRAES}
     ranks = {name: choose_rank(name, data, model, monitor) if rank == "auto" else rank for name, rank in ranks.items()}

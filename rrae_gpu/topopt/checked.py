@@ -17,7 +17,7 @@ from rrae_gpu.progress import progress_bar
 from rrae_gpu.results import Result, Stacks
 from rrae_gpu.solvers.backend import Backend
 from rrae_gpu.topopt.jobs import Batch, Job, Progress
-from rrae_gpu.topopt.simp import Finished, run_jobs
+from rrae_gpu.topopt.simp import STEADY, Finished, Pace, run_jobs
 
 GREY = 0.5  # of the mean of 4 x (1 - x), as a share of a uniform design's: a greyer start has no shape yet
 
@@ -81,6 +81,7 @@ def stream_designs(
     on_launch: Callable[[list[int], Batch], None] | None = None,
     is_polish: bool = False,
     tell: Callable[[str], None] = lambda news: None,
+    pace: Pace = STEADY,
 ) -> None:
     """Hand `deliver` the positions and results of designs as they finish, with arrays on the backend's device."""
     jobs = [_job(c, None if starts is None else starts[number], backend, is_polish) for number, c in enumerate(configs)]
@@ -108,7 +109,7 @@ def stream_designs(
             on_launch(members, batch)
 
     with one_blas_thread() if any(job.is_limited and job.limits.as_made for job in jobs) else nullcontext():
-        run_jobs(jobs, backend, check, launched)
+        run_jobs(jobs, backend, check, launched, pace)
 
 
 def optimize_all(

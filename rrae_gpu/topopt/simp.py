@@ -19,9 +19,19 @@ from rrae_gpu.topopt.jobs import Batch, Job, Progress, as_stored
 from rrae_gpu.topopt.staged import StagedBatch
 
 FAST_PATHS: dict[str, type[Batch]] = {"multigrid": FusedBatch}  # by solver
-FIRST_LAUNCH_WORK = 2_000_000  # elements times iterations
-LAUNCH_SECONDS, MOST_PER_LAUNCH = 0.25, 40  # Ctrl-C waits for a launch, and a display's watchdog kills one of 2 s
+MOST_PER_LAUNCH = 40
 HAND_OVER_SECONDS = 2.0  # finished designs of a group wait this long for others to join them
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The size of launches."""
+
+    first_work: int = 2_000_000  # elements times iterations
+    seconds: float = 0.25  # Ctrl-C waits for a launch, and a display's watchdog kills one of 2 s
+
+
+STEADY = Pace()
 
 
 @dataclass(frozen=True)
@@ -48,9 +58,9 @@ def _finished(batch: Batch, positions: np.ndarray, members: list[int]) -> Finish
     return Finished(members, density, batch.iterations[positions], batch.progress[positions], batch.history(positions))
 
 
-def next_budget(budget: int, seconds: float) -> int:
+def next_budget(budget: int, seconds: float, pace: Pace = STEADY) -> int:
     """The iterations of the next launch, given how long the last took. It grows by steps, since designs harden."""
-    return max(1, min(MOST_PER_LAUNCH, 4 * budget, int(budget * LAUNCH_SECONDS / max(seconds, 1e-9))))
+    return max(1, min(MOST_PER_LAUNCH, 4 * budget, int(budget * pace.seconds / max(seconds, 1e-9))))
 
 
 def run_jobs(
@@ -58,6 +68,7 @@ def run_jobs(
     backend: Backend,
     on_finished: Callable[[Finished], None],
     on_launch: Callable[[list[int], Batch], None] | None = None,
+    pace: Pace = STEADY,
 ) -> None:
     """Optimize `jobs`, which share one grid. On a CPU, the callbacks run in the threads that do the work.
 
@@ -71,11 +82,11 @@ def run_jobs(
         if not len(members):
             return
         batch, since = kind([jobs[member] for member in members], backend), time.monotonic()
-        budget = max(1, min(MOST_PER_LAUNCH, FIRST_LAUNCH_WORK // (math.prod(shape) * len(members))))
+        budget = max(1, min(MOST_PER_LAUNCH, pace.first_work // (math.prod(shape) * len(members))))
         while not handed_over[members].all() and not stop.is_set():
             started = time.perf_counter()
             batch.advance(budget)
-            budget = next_budget(budget, time.perf_counter() - started)
+            budget = next_budget(budget, time.perf_counter() - started, pace)
             if on_launch:
                 on_launch(members.tolist(), batch)
             has_stopped = batch.progress >= Progress.CONVERGED

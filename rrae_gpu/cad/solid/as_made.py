@@ -15,6 +15,7 @@ from scipy import ndimage
 from rrae_gpu.cad.conformity import outside_domain
 from rrae_gpu.cad.elasticity import Breakage
 from rrae_gpu.cad.overhangs import overhangs
+from rrae_gpu.cad.settling import Settled
 from rrae_gpu.cad.solid.bodies import body_of, triangles_of
 from rrae_gpu.cad.solid.creases import crease_factors
 from rrae_gpu.cad.solid.elasticity import Solved, refuse_missing_material, solve
@@ -39,6 +40,7 @@ THIN, MOST_THIN = 0.8, 0.01  # of `min_member`, and of the volume that may be th
 class Examined:
     as_made: AsMade
     stress: np.ndarray | None = None  # (cases, *elements): the largest in each; None if the part is broken
+    settled: Settled | None = None  # the mesh of an outline
 
 
 def largest_by_element(problem: Problem, places: np.ndarray, stress: np.ndarray) -> np.ndarray:
