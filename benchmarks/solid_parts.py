@@ -17,11 +17,25 @@ ELBOW = {
     "loads": {"tip": {"x": [36, 40], "y": 16, "force": [0, -100, 0]}},
     "qoi": {"exclusion_radius": 3},
 }
-LIMITED = {
-    "beam": BEAM | {"limits": {"peak_stress": 0.12}},
-    "printed_beam": BEAM | {"limits": {"peak_stress": 0.15}, "manufacturing": {"overhang": 45}},
-    "elbow": ELBOW | {"limits": {"peak_stress": 22}},
-    "light_elbow": ELBOW | {"limits": {"peak_stress": 35}},
+PLATE = {
+    "domain": {"elements": [32, 12, 32]},
+    "supports": {f"{x}_{z}": {"x": [x, x + 4], "y": 0, "z": [z, z + 4]} for x in (0, 28) for z in (0, 28)},
+    "loads": {"top": {"x": [10, 18], "y": "top", "z": [12, 20], "force": [20, -100, 0]}},
+    "qoi": {"exclusion_radius": 3},
+}
+LUG = {
+    "domain": {"elements": [44, 20, 10]},
+    "regions": {"bore": {"circle": [35, 10, 3.5], "wall": 3}},
+    "supports": {"wall": {"x": 0}},
+    "loads": {"pin": {"region": "bore", "force": [50, -100, 0]}},
+    "qoi": {"exclusion_radius": 3},
+}
+LIMITED = {  # the margin was chosen on other designs of the first three problems
+    "beam": BEAM | {"limits": {"peak_stress": 0.17}},
+    "printed_beam": BEAM | {"limits": {"peak_stress": 0.2}, "manufacturing": {"overhang": 45}},
+    "elbow": ELBOW | {"limits": {"peak_stress": 32}},
+    "plate": PLATE | {"limits": {"peak_stress": 6}},
+    "lug": LUG | {"limits": {"peak_stress": 18}},
 }
 
 

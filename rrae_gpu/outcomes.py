@@ -25,8 +25,9 @@ OF_A_DRAWING = (
 )  # fmt: skip
 PLACES = {"peak_stress": "peak_location", "max_displacement": "displacement_location"}  # where each figure is found
 ROUNDING = 1e-9  # of a load case's largest reaction
-# As made, by dimension. Another mesh of an outline reads a little differently, and a surface is checked on a grid.
-STRESS_MARGINS = {2: 0.02, 3: 0.1}
+# As made, by dimension. Another mesh of an outline reads a little differently. A surface is checked on a grid, which
+# misses the notches and thin edges that are smaller than an element.
+STRESS_MARGINS = {2: 0.02, 3: 0.3}
 
 
 def named_reactions(forces: np.ndarray, cases: list[str], supports: list[str]) -> Reactions:

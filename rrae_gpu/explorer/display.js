@@ -60,8 +60,8 @@ function showStress(view) {
   const { figures, stress, density, top, surrogate } = view, warning = figures.faults.includes("no_load_path") ? "No load path" : null;
   const peak = view.case === null || view.case === figures.peak_case ? figures.peak_location : null;
   $("peak").textContent = warning ? "" : `peak ${withUnit(view.peak, "stress")}${peak && !isSolid ? ", ringed" : ""}`;
-  if (isSolid) showSolid({ density, stress: warning ? null : stress, top, markers: view.items.filter(({ centre }) => centre) });
-  else drawStress($("stress"), grid, { stress, density, top, peak, warning });
+  if (!isSolid) drawStress($("stress"), grid, { stress, density, top, peak, warning });
+  else if ($("solid").offsetParent) showSolid({ density, stress: warning ? null : stress, top, markers: view.items.filter(({ centre }) => centre) });
   if (!surrogate) return;
   drawStress($("surrogate"), grid, { stress: surrogate, density: surrogate.map((value, at) => Math.max(density[at], (10 * value) / top)), top });
   drawStress($("error"), grid, { stress: view.error, density: density.map(() => 1), top: top / 2, warning });
@@ -70,11 +70,12 @@ function showStress(view) {
 
 // The panels go side by side or one above another, whichever draws the part larger.
 function arrange() {
-  const { clientWidth, clientHeight } = $("views"), count = state.wanted.compares ? 4 : 2;
-  const cell = (across) => frame({ clientWidth: clientWidth / across - 20, clientHeight: (clientHeight * across) / count - 40 }, grid).cell;
-  const across = isSolid ? 2 : [1, 2, count].reduce((best, own) => (cell(own) > cell(best) ? own : best));
+  const { clientWidth, clientHeight, children } = $("views"), panels = $("panels").value;
+  const isShown = [panels !== "stress", panels !== "design", state.wanted.compares, state.wanted.compares], count = isShown.filter(Boolean).length;
+  isShown.forEach((own, at) => (children[at].hidden = !own));
+  const cell = (across) => frame({ clientWidth: clientWidth / across - 20, clientHeight: clientHeight / Math.ceil(count / across) - 40 }, grid).cell;
+  const across = [Math.min(2, count), 1, count].reduce((best, own) => (!isSolid && cell(own) > cell(best) ? own : best));
   $("views").style.setProperty("--across", across);
-  for (const figure of document.querySelectorAll(".compared")) figure.hidden = !state.wanted.compares;
 }
 
 let drawn = null, isDue = false;

@@ -120,6 +120,7 @@ $("compares").onchange = $("case").onchange = () => {
   rearrange();
   resume();
 };
+$("panels").onchange = rearrange;
 $("undo").onclick = () => travel("past", "future");
 $("redo").onclick = () => travel("future", "past");
 $("reset").onclick = startAgain;

@@ -34,12 +34,16 @@ def terms_section(names: Iterable[str] = TERMS) -> Section:
 
 
 def with_unit(problem: Problem, value: float | None, quantity: str) -> str:
-    return "" if value is None else f"{value:.4g} {problem.domain.unit_names.get(quantity, '')}".strip()
+    if value is None:
+        return ""
+    unit = problem.domain.unit_names.get(quantity, "")
+    value, unit = (1000 * value, "kg") if unit == "t" else (value, unit)
+    return f"{float(f'{value:.4g}'):g} {unit}".strip()
 
 
 def _place(problem: Problem, attachment: Attachment) -> str:
     if attachment.region:
-        return f"{'a pin in' if problem.is_pin(attachment) else 'bonded to'} {attachment.region}"
+        return f"{'a pin in' if problem.is_pin(attachment) else 'bonded to'} regions.{attachment.region}"
     spans = {axis: dict.fromkeys(problem.domain.span(axis, extent)) for axis, extent in attachment.extents.items()}
     return ", ".join(f"{axis} = " + " to ".join(f"{end:g}" for end in ends) for axis, ends in spans.items())
 

@@ -1,7 +1,7 @@
 // Draws designs, stress, supports and loads on canvases, for the explorer and the reports. A `grid` is scenes.grid_of.
 
 export const BLUE = "#1f5fbf", RED = "#c81e1e", ORANGE = "#e0761b", SOFT = "#5b6577";
-const MARGIN = 30, BAR = 84, ARROW = 28;
+const SIDE = 18, MARGIN = 36, ARROW = 28; // the colour bar lies in the lower margin
 
 export function short(value, digits = 4) {
   const size = Math.abs(value);
@@ -42,9 +42,9 @@ export function polygon(context, points) {
 // Where the grid sits in so much room, the size of a cell in pixels, and the maps between the two.
 export function frame({ clientWidth, clientHeight }, grid) {
   const [rows, columns] = grid.shape.slice(-2);
-  const cell = Math.max(1e-3, Math.min((clientWidth - MARGIN - BAR) / columns, (clientHeight - 2 * MARGIN) / rows));
+  const cell = Math.max(1e-3, Math.min((clientWidth - 2 * SIDE) / columns, (clientHeight - 2 * MARGIN) / rows));
   const width = cell * columns, height = cell * rows, scale = width / grid.size[0];
-  const left = (clientWidth - width + MARGIN - BAR) / 2, top = (clientHeight - height) / 2;
+  const left = (clientWidth - width) / 2, top = (clientHeight - height) / 2;
   const toCanvas = ([x, y]) => [left + (x - grid.origin[0]) * scale, top + height - (y - grid.origin[1]) * scale];
   const toPart = ([x, y]) => [grid.origin[0] + (x - left) / scale, grid.origin[1] + (top + height - y) / scale];
   return { cell, scale, width, height, left, top, toCanvas, toPart };
@@ -76,18 +76,19 @@ function paint(context, [rows, columns], palette, shareOf, coverOf, box) {
   context.strokeRect(box.left, box.top, box.width, box.height);
 }
 
-// On a white plate, inside the canvas, and clear of the labels in `taken`.
-function drawLabel(context, text, [x, y], taken) {
-  const { clientWidth, clientHeight } = context.canvas, width = Math.min(context.measureText(text).width, clientWidth - 8) + 6;
-  const left = Math.max(0, Math.min(clientWidth - width, x - width / 2));
-  let top = Math.max(0, Math.min(clientHeight - 16, y - 8));
-  const step = top > clientHeight / 2 ? -17 : 17;
-  while (taken.some((other) => Math.abs(other.top - top) < 17 && left < other.left + other.width && other.left < left + width)) top += step;
-  taken.push({ left, top, width });
+// On a white plate beyond the arrow's tail, inside the canvas, and clear of the boxes in `taken`.
+function drawLabel(context, marker, box, taken) {
+  const { clientWidth, clientHeight } = context.canvas, [x, y] = arrowTail(marker, box), height = 16;
+  const width = Math.min(context.measureText(marker.label).width, clientWidth - 8) + 6;
+  const left = Math.max(0, Math.min(clientWidth - width, x - (width * (1 + marker.direction[0])) / 2));
+  const overlaps = (top) => taken.some((own) => top < own.top + own.height && own.top < top + height && left < own.left + own.width && own.left < left + width);
+  const away = marker.direction[1] > 0 ? 1 : -1, tops = Array.from({ length: 120 }, (_, at) => y - 8 + (at % 2 ? -away : away) * 2 * at);
+  const top = tops.find((own) => own >= 0 && own + height <= clientHeight && !overlaps(own)) ?? 0;
+  taken.push({ left, top, width, height });
   context.fillStyle = "#ffffffe6";
-  context.fillRect(left, top, width, 16);
+  context.fillRect(left, top, width, height);
   context.fillStyle = RED;
-  context.fillText(text, left + 3, top + 12, width - 6);
+  context.fillText(marker.label, left + 3, top + 12, width - 6);
 }
 
 export function arrowTail(marker, box) {
@@ -95,8 +96,9 @@ export function arrowTail(marker, box) {
   return [x - ARROW * marker.direction[0], y + ARROW * marker.direction[1]];
 }
 
-function drawLoad(context, marker, box, taken) {
-  for (const point of marker.points) dot(context, ...box.toCanvas(point), 2.5, RED);
+// Returns the box round the arrow.
+function drawLoad(context, marker, box) {
+  for (const point of marker.points) dot(context, ...box.toCanvas(point), marker.points.length > 1 ? 1.5 : 3, RED);
   const [x, y] = box.toCanvas(marker.centre), [dx, dy] = [marker.direction[0], -marker.direction[1]];
   const along = (back, side) => [x - back * dx - side * dy, y - back * dy + side * dx];
   polygon(context, [along(0, 0), along(11, 6), along(11, 1.5), along(ARROW, 1.5), along(ARROW, -1.5), along(11, -1.5), along(11, -6)]);
@@ -104,7 +106,7 @@ function drawLoad(context, marker, box, taken) {
   context.stroke();
   context.fill();
   const [tailX, tailY] = arrowTail(marker, box);
-  drawLabel(context, marker.label, [tailX, tailY + (dy < -0.2 ? 11 : -11)], taken);
+  return { left: Math.min(x, tailX) - 4, top: Math.min(y, tailY) - 4, width: Math.abs(x - tailX) + 8, height: Math.abs(y - tailY) + 8 };
 }
 
 function drawSupport(context, marker, box) {
@@ -120,10 +122,11 @@ function drawSupport(context, marker, box) {
 }
 
 export function drawDesign(canvas, grid, density, markers) {
-  const context = blank(canvas), box = frame(canvas, grid), shade = fromTheFront(grid, density, true), taken = [];
+  const context = blank(canvas), box = frame(canvas, grid), shade = fromTheFront(grid, density, true);
   paint(context, grid.shape.slice(-2), [[0, 0, 0]], () => 0, (at) => shade[at], box);
   for (const marker of markers) if (marker.fix) drawSupport(context, marker, box);
-  for (const marker of markers) if (marker.direction) drawLoad(context, marker, box, taken);
+  const loads = markers.filter(({ direction }) => direction), taken = loads.map((marker) => drawLoad(context, marker, box));
+  for (const marker of loads) drawLabel(context, marker, box, taken);
   return context;
 }
 
@@ -137,11 +140,12 @@ export function drawStress(canvas, grid, { stress, density, top, peak, warning }
     return context.fillText(warning, box.left + box.width / 2, box.top + box.height / 2);
   }
   paint(context, shape, grid.colours, (at) => shown[at] / top, (at) => Math.min(1, 2 * cover[at]), box);
-  const height = Math.max(box.height, 50), bar = { left: box.left + box.width + 6, top: box.top + (box.height - height) / 2, width: 8, height };
-  paint(context, [256, 1], grid.colours, (at) => 1 - at / 255, () => 1, bar);
+  const width = Math.min(260, canvas.clientWidth - 2 * SIDE), bar = { left: (canvas.clientWidth - width) / 2, top: box.top + box.height + 10, width, height: 8 };
+  paint(context, [1, 256], grid.colours, (at) => at / 255, () => 1, bar);
   context.fillStyle = SOFT;
   for (const share of [0, 0.5, 1]) {
-    context.fillText((share === 1 ? "≥" : "") + short(share * top, 3), bar.left + 11, bar.top + (1 - share) * height + 4, BAR - 17);
+    const text = (share === 1 ? "≥" : "") + short(share * top, 3);
+    context.fillText(text, bar.left + share * (width - context.measureText(text).width), bar.top + 21, width / 3);
   }
   context.lineWidth = 2;
   if (peak) dot(context, ...box.toCanvas(peak), 7, "#12b5cb", false);

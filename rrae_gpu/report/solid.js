@@ -56,7 +56,7 @@ function markerTraces(grid, marker) {
 
 function layoutOf(grid) {
   const longest = Math.max(...grid.size), room = 0.17 * longest, unit = grid.units.length ? ` (${asPlainText(grid.units.length)})` : "";
-  const scene = { camera: { up: { x: 0, y: 1, z: 0 }, eye: { x: 0.8, y: 0.7, z: 1.35 } }, dragmode: "orbit", aspectmode: "manual", aspectratio: {} };
+  const scene = { camera: { up: { x: 0, y: 1, z: 0 }, eye: { x: 0.95, y: 0.8, z: 1.6 } }, dragmode: "orbit", aspectmode: "manual", aspectratio: {} };
   ["x", "y", "z"].forEach((name, axis) => {
     const range = [grid.origin[axis] - room, grid.origin[axis] + grid.size[axis] + room];
     scene[`${name}axis`] = { range, title: { text: name + unit }, showspikes: false, nticks: 5 };
@@ -82,8 +82,9 @@ export function solidView(element, grid) {
       const colorbar = { thickness: 10, len: 0.8, title: { text: unit }, ticksuffix: " or more", showticksuffix: "last", tickvals: [0, top / 2, top], tickformat: ".3~g" };
       Object.assign(body, { intensity, cmin: 0, cmax: top, colorscale, colorbar, hovertemplate: "%{intensity:.3g} at %{x:.3g}, %{y:.3g}, %{z:.3g}<extra></extra>" });
     }
-    return Plotly.react(plot, [body, ...markers.flatMap((marker) => markerTraces(grid, marker))], layout, { displayModeBar: false, responsive: true });
+    return Plotly.react(plot, [body, ...markers.flatMap((marker) => markerTraces(grid, marker))], layout, { displayModeBar: false });
   }
+  new ResizeObserver(() => plot.data && plot.offsetParent && Plotly.Plots.resize(plot)).observe(plot);
   axis.oninput = share.oninput = draw;
   return (design) => {
     shown = design;

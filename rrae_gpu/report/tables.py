@@ -69,14 +69,14 @@ def error_table(metrics: Record) -> Grid:
         figures = {"Paper": PAPER.get(task)} | {name: scores.get(key, {}).get(measure) for key, name in RIVALS.items()}
         best = _best({"Ours": ours[measure]} | {name: figures[name] for name in others}, measure)
         marks |= {(len(rows), 1): "bad", (len(rows), header.index(best)): "good"}
-        interval = " to ".join(figure(end, measure).removeprefix("R² ") for end in scores.get("interval", ()))
+        interval = " to ".join(figure(end, measure).removeprefix("R² ") or "?" for end in scores.get("interval", ()))
         own = [figure(ours[measure], measure), interval, figure(ours["worst"])]
         own.append(figure(scores.get("training", {}).get(measure), measure))
         rows.append([task.replace("rrae", "RRAE"), *own, *(figure(figures[name], measure) for name in others), best])
     ranks = ", ".join(f"{name} {rank}" for name, rank in metrics["ranks"].items())
     note = "max-stress sits at any point load, and doubles with each refinement of the mesh."
     if shared := counts["test_also_in_training"]:
-        note += f" {shared} of the {counts['test']} test designs are copies of training designs."
+        note += f" Test designs that are copies of training designs: {shared}."
     return Grid(f"Test errors: {metrics['recipe']} recipe, ranks {ranks}", header, rows, note, marks)
 
 

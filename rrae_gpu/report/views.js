@@ -10,7 +10,7 @@ for (const element of document.querySelectorAll("[data-scene]")) {
   const canvas = element.appendChild(document.createElement("canvas"));
   new ResizeObserver(() => {
     const { height } = frame({ clientWidth: element.clientWidth, clientHeight: 420 }, grid);
-    canvas.style.height = `${Math.max(height, 50) + 2 * MARGIN}px`;
+    canvas.style.height = `${height + 2 * MARGIN}px`;
     if (design.stress) drawStress(canvas, grid, design);
     else drawDesign(canvas, grid, design.density, design.markers);
   }).observe(document.body);

@@ -89,6 +89,9 @@ def test_cases_units_and_labels_are_shown(visit, bracket):
     assert labels["hanging: 2500 N"] and labels["towing: 4000 N"] and picture(page, "stress") != worst
     stress = rg.analyze(found.configs[0].problem, found.density).case_von_mises[["hanging", "towing"].index(other)]
     assert float(page.inner_text("#peak").split()[1]) == pytest.approx(stress.max(), rel=1e-3)
+    width = page.locator("#design").bounding_box()["width"]
+    page.select_option("#panels", "design")
+    assert page.locator("#design").bounding_box()["width"] > 1.9 * width
 
 
 def test_an_impossible_edit_is_named_and_can_be_undone(visit, bracket):

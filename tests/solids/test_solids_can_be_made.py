@@ -7,14 +7,13 @@ from scipy import ndimage
 from support.notches import NOTCHES, as_checked
 
 import rrae_gpu as rg
-from rrae_gpu.outcomes import STRESS_MARGINS
 
 BEAM = {"problem": "cantilever", "domain": {"elements": [24, 12, 8]}}
 
 
 @pytest.mark.parametrize("name", NOTCHES)
-def test_a_notch_of_three_elements_is_read_within_the_margin(name):
-    assert 1 - STRESS_MARGINS[3] / 2 < as_checked(name, 3) / NOTCHES[name].factor < 1 + STRESS_MARGINS[3]
+def test_a_notch_of_three_elements_is_read_within_a_tenth(name):
+    assert 0.95 < as_checked(name, 3) / NOTCHES[name].factor < 1.1
 
 
 def test_a_round_rod_from_another_program_bends_as_theory_says(tmp_path):
@@ -62,13 +61,13 @@ def test_supports_and_loads_from_arrays_are_checked_like_tables(tmp_path):
 
 def test_limits_symmetry_and_member_size_hold_on_a_finer_check(tmp_path):
     config = BEAM | {"manufacturing": {"symmetry": "z", "min_member": 2.5}, "qoi": {"exclusion_radius": 3}}
-    config["limits"] = {"peak_stress": 0.2, "displacement": 20}
+    config["limits"] = {"peak_stress": 0.26, "displacement": 20}
     found = rg.save(rg.optimize(config), tmp_path / "part.stl")
     assert found.ok and found.density.mean() < 0.5, found.reason
-    assert found.outcomes[0].as_made.peak_stress <= 0.2 / (1 + STRESS_MARGINS[3])
+    assert found.outcomes[0].as_made.peak_stress <= 0.26 * 0.7
     np.testing.assert_allclose(found.density, found.density[::-1], atol=1e-6)
     finer = {"domain.elements": [48, 24, 16], "domain.element_size": 0.5}
-    assert rg.check(config, tmp_path / "part.stl", settings=finer).outcomes[0].as_made.peak_stress < 0.2
+    assert rg.check(config, tmp_path / "part.stl", settings=finer).outcomes[0].as_made.peak_stress < 0.26
 
 
 def unsupported(density, axis):

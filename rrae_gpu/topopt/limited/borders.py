@@ -15,7 +15,7 @@ from rrae_gpu.topopt.limited.edges import Edge
 HOLLOW = 0.02  # the curvature, for each element of length, from which a border counts
 MATTERS = 0.3  # of the largest stress on such borders
 SAFETY, LEAST_SHARE = 0.92, 0.2
-SOLID_SHARE = 0.75  # everywhere in 3D, for the check's margin and for what a surface bears beyond its elements' mean
+SOLID_SHARE = 0.58  # everywhere in 3D, for the check's margin and for what a surface bears beyond its elements' mean
 
 
 def border_shares(job: Job, stress: np.ndarray) -> np.ndarray:
