@@ -50,3 +50,6 @@ if __name__ == "__main__":
     bracket = CONFIGS / "bolted-bracket.toml"
     designs_and_stress("bracket.png", rg.optimize(bracket, limits={"peak-stress": 120}), 2, 4)
     rg.preview(bracket, IMAGES / "bracket-setup.png", overwrite=True)
+    engine = CONFIGS / "engine-bracket.toml"
+    rg.preview(engine, IMAGES / "engine-bracket-setup.png", overwrite=True)
+    rg.save(rg.optimize(engine), IMAGES / "engine-bracket.png", "von_mises", overwrite=True)

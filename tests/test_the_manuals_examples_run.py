@@ -14,8 +14,9 @@ import rrae_gpu as rg
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ENDLESS = ("explore", "--scheduler")  # servers have their own tests
-ON_PARTS = ("limits", "properties", "tutorial")  # these use no file of the other pages
+# Servers have their own tests, and the benchmarks make and check the engine bracket at full size.
+LEFT_OUT = ("explore", "--scheduler", "engine.stl")
+ON_PARTS = ("limits", "properties", "solids", "tutorial")  # these use no file of the other pages
 
 
 def examples():
@@ -28,7 +29,7 @@ def examples():
                 continue
             for command in re.findall(r"(?:^|&& )rrae-gpu (.*)", text, re.M):
                 words = shlex.split(command, comments=True)
-                if not set(words) & set(ENDLESS):
+                if not set(words) & set(LEFT_OUT):
                     yield pytest.param(
                         ["-m", "rrae_gpu.cli", *words], id=f"{page.stem}: {' '.join(words)}", marks=group
                     )

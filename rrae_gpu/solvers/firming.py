@@ -21,7 +21,7 @@ CARRIED, CUT = 1.02, 2  # of the two compliances: below the one ratio the materi
 
 
 def solve_firmed(system: System, loads: Array) -> Solution:
-    """One design. Where material bears the load, the compliance is good to about 1e-4. Where void does, it is rough."""
+    """One design. Where material bears the load, the compliance is good to about 5e-4. Where void does, it is rough."""
     xp, method, moved = module_of(loads), Multigrid(), list[Array]()
     scale, largest = float(abs(loads).max()), float(system.modulus.max())
     failed = Solution(xp.zeros(loads.shape), xp.asarray([int(Status.FAILED)]))
