@@ -21,6 +21,7 @@ from rrae_gpu.schema import FORMAT_VERSION, AnyCase, Table, check_version, neare
 MOST_DESIGNS = 1_000_000
 FEWEST_TO_TRAIN = 3
 MOST_RANK = 64
+LEAST_VOLUME = 0.005
 MOST_RADIUS = {2: 100, 3: 12}  # of the filter, in elements, by dimension
 VOLUME = "optimizer.volume_fraction"
 
@@ -30,7 +31,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 class Optimizer(Table):
     """The defaults are top88's."""
 
-    volume_fraction: Annotated[float, Field(ge=0.005, le=1)] = 0.5  # of the whole grid, regions included
+    volume_fraction: Annotated[float, Field(ge=LEAST_VOLUME, le=1)] = 0.5  # of the whole grid, regions included
     filter: Annotated[Literal["sensitivity", "density"], AnyCase] = "sensitivity"
     filter_radius: Annotated[float, Field(gt=0, le=MOST_RADIUS[2])] = 1.5  # in elements
     move_limit: Annotated[float, Field(gt=0, le=1)] = 0.2

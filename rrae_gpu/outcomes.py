@@ -251,6 +251,8 @@ class Outcome:
         found = self._solve_failures()
         if self.optimization and self.figures:
             found += _optimization_failures(self.optimization, self.figures)
+        if found and self.optimization and self.config and (advice := _advice(self.config, found)):
+            found[-1] = replace(found[-1], message=f"{found[-1].message}. {advice}")
         if self.as_made and self.as_made.reason:
             found.append(Failure(Fault.FAILS_AS_MADE, f"as made, {self.as_made.reason}"))
         found += self._limit_failures()
@@ -337,6 +339,18 @@ def _exceeded(figures: Figures | AsMade, name: str, limit: float, is_sought: boo
         return message
     advice = "Give that place more room or a larger radius" if name == "peak_stress" else "Give the part more room"
     return f"{message}. This is the closest design found. {advice}, thicken the part, or raise the limit"
+
+
+def _advice(config: Config, failures: list[Failure]) -> str | None:
+    """On the settings that are known to make an optimization fail."""
+    problem, faults = config.problem, {failure.fault for failure in failures}
+    if Fault.ILL_POSED in faults:
+        return None
+    if problem.heavy_cases and not (problem.mesh.loaded.any() or problem.mesh.solid.any()):
+        return "With only its own weight to carry, the part wants to vanish. Add a load, or a solid region"
+    if Fault.NO_LOAD_PATH in faults and problem.manufacturing.min_member:
+        return "Members as thick as manufacturing.min_member may need more volume"
+    return None
 
 
 def _optimization_failures(optimization: Optimization, figures: Figures) -> list[Failure]:

@@ -4,11 +4,11 @@ import { drawStress, frame, short } from "./drawing.js";
 import { drawEditor } from "./editing.js";
 import { drawLatent } from "./latent.js";
 import { solidView } from "./solid.js";
-import { isCurrent, overview, state } from "./state.js";
+import { isAsWanted, isCurrent, overview, state } from "./state.js";
 
 export const $ = (id) => document.getElementById(id);
 const { grid } = overview, isSolid = grid.shape.length === 3;
-const QUANTITIES = { compliance: "energy", volume_fraction: null, peak_stress: "stress", max_displacement: "length", mass: "mass" };
+const QUANTITIES = { compliance: "energy", volume_fraction: null, peak_stress: "stress", max_displacement: "length", displacement_at: "length", mass: "mass" };
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 
 function withUnit(value, quantity) {
@@ -16,7 +16,7 @@ function withUnit(value, quantity) {
   return unit === "t" ? `${short(1000 * value)} kg` : `${short(value)} ${unit}`.trim();
 }
 
-export function say(id, text, isBad = false) {
+function say(id, text, isBad = false) {
   if ($(id).textContent !== text) $(id).textContent = text;
   $(id).classList.toggle("bad", isBad);
 }
@@ -30,10 +30,12 @@ function showStatus() {
   say("status", [view.figures.reason ?? "Checked by FE on the grid", ...notes].map(sentence).join(" "), !view.figures.ok);
 }
 
-function showVerdict({ remark, made }) {
+function showVerdict({ remark, made, errand }) {
+  say("errand", errand?.text ?? "", errand?.isBad);
   say("remark", remark?.text ?? "", remark?.is_bad);
   if (!made) return say("made", "");
-  const figures = made.peak_stress === null ? [] : [`peak stress ${withUnit(made.peak_stress, "stress")}, displacement ${withUnit(made.max_displacement, "length")}`];
+  const figures = made.peak_stress === null ? [] : [`peak stress ${withUnit(made.peak_stress, "stress")}, largest displacement ${withUnit(made.max_displacement, "length")}`];
+  if (made.displacement_at !== null) figures.push(`${withUnit(made.displacement_at, "length")} at the limit's point`);
   const problems = [made.reason, ...made.notes].filter(Boolean);
   say("made", `As made: ${[...figures, ...problems].join("; ")}.`, !made.ok || made.loose_pieces > 0);
 }
@@ -74,7 +76,7 @@ function arrange() {
   const isShown = [panels !== "stress", panels !== "design", state.wanted.compares, state.wanted.compares], count = isShown.filter(Boolean).length;
   isShown.forEach((own, at) => (children[at].hidden = !own));
   const cell = (across) => frame({ clientWidth: clientWidth / across - 20, clientHeight: clientHeight / Math.ceil(count / across) - 40 }, grid).cell;
-  const across = [Math.min(2, count), 1, count].reduce((best, own) => (!isSolid && cell(own) > cell(best) ? own : best));
+  const across = [Math.min(2, count), 1, clientWidth > 260 * count ? count : 1].reduce((best, own) => (!isSolid && cell(own) > cell(best) ? own : best));
   $("views").style.setProperty("--across", across);
 }
 
@@ -83,8 +85,8 @@ let drawn = null, isDue = false;
 function drawPictures() {
   const { view, design } = state;
   isDue = false;
-  if (!view) return;
   drawEditor();
+  if (!view) return;
   if (view !== drawn) showStress((drawn = view));
   if (overview.codes) drawLatent($("latent"), overview, design.due?.body?.point ?? view.latent);
 }
@@ -92,6 +94,7 @@ function drawPictures() {
 // Words change at once, and pictures with the next frame.
 export function display() {
   document.body.classList.toggle("stale", !isCurrent());
+  document.body.classList.toggle("other-view", !isAsWanted());
   $("retry").hidden = !state.failure;
   showStatus();
   showVerdict(state.design);

@@ -13,8 +13,18 @@ const tidy = (value) => Number(value.toPrecision(12));
 let cursor = [0, 1].map((axis) => grid.origin[axis] + grid.size[axis] / 2), isPointedAt = false, stroke = null;
 export const selection = { key: null };
 export const valueOf = (field) => state.design.values[field.key] ?? field.value;
-export const selected = () => state.view?.items.find(({ key }) => key === selection.key);
+export const selected = () => allItems().find(({ key }) => key === selection.key);
 export const isAddedHole = (key) => key?.startsWith("regions.") && !overview.regions.includes(key.slice("regions.".length));
+
+// The added holes come from the page's own values, so that one which the server refuses can still be mended.
+export function allItems() {
+  const holes = Object.keys(state.design.values).filter((key) => key.endsWith(".circle.2")).map((key) => key.replace(".circle.2", ""));
+  const added = holes.filter(isAddedHole).map((key) => ({
+    key,
+    fields: [["x", 0], ["y", 1], ["radius", null]].map(([label, axis], at) => ({ key: `${key}.circle.${at}`, label, axis })),
+  }));
+  return [...(state.view ?? overview).items.filter(({ key }) => !isAddedHole(key)), ...added];
+}
 
 // An item where the page's values put it, which the server may not have seen yet.
 function placed(item) {
@@ -31,7 +41,7 @@ function placed(item) {
   return { ...item, points: item.points.map(moved), centre: moved(item.centre) };
 }
 
-const movable = () => state.view.items.filter(({ fields }) => fields.some(({ axis }) => axis === 0 || axis === 1)).map(placed);
+const movable = () => allItems().filter(({ fields }) => fields.some(({ axis }) => axis === 0 || axis === 1)).map(placed);
 
 // A support or load near the point, or else the smallest region round it.
 function itemAt(point) {
@@ -81,6 +91,7 @@ export function removeHole() {
 
 // All along the way, so that a fast stroke leaves no gaps, and through every layer of a solid.
 function paint(from, to, gesture) {
+  if (!state.design.density) return;
   const density = state.design.density.slice(), [dx, dy] = [to[0] - from[0], to[1] - from[1]], level = Number(tool() === "add"), reach = radius();
   for (let at = 0; at < rows * columns; at++) {
     const x = grid.origin[0] + SIZE * ((at % columns) + 0.5) - from[0], y = grid.origin[1] + SIZE * (rows - Math.floor(at / columns) - 0.5) - from[1];
@@ -92,9 +103,8 @@ function paint(from, to, gesture) {
 }
 
 export function drawEditor() {
-  if (!state.view) return;
   const box = frame(canvas, grid), item = selected() && placed(selected());
-  const context = drawDesign(canvas, grid, state.design.density ?? state.view.density, state.view.items.filter(({ centre }) => centre).map(placed));
+  const context = drawDesign(canvas, grid, state.design.density ?? new Float32Array(rows * columns), allItems().filter(({ centre }) => centre).map(placed));
   Object.assign(context, { lineWidth: 2, strokeStyle: ORANGE });
   if (tool() !== "move") {
     if (isPointedAt || canvas.matches(":focus-visible")) dot(context, ...box.toCanvas(cursor), radius() * box.scale, ORANGE, false);
@@ -111,7 +121,7 @@ export function drawEditor() {
 const pointOf = (event) => frame(canvas, grid).toPart([event.offsetX, event.offsetY]);
 
 canvas.onpointerdown = (event) => {
-  if (event.button !== 0 || event.ctrlKey || !state.view) return;
+  if (event.button !== 0 || event.ctrlKey) return;
   canvas.setPointerCapture(event.pointerId);
   cursor = pointOf(event);
   if (tool() === "hole") return addHole(cursor);
@@ -122,7 +132,6 @@ canvas.onpointerdown = (event) => {
   state.onChange();
 };
 canvas.onpointermove = (event) => {
-  if (!state.view) return;
   const last = cursor;
   [cursor, isPointedAt] = [pointOf(event), true];
   if (stroke?.fields) shift(stroke.fields, stroke.starts, cursor.map((value, axis) => value - stroke.from[axis]), stroke);
@@ -139,7 +148,7 @@ canvas.onfocus = canvas.onblur = drawEditor;
 
 canvas.onkeydown = (event) => {
   if (event.key === "Delete") return removeHole();
-  if ((!ARROWS[event.key] && event.key !== " ") || !state.view) return;
+  if (!ARROWS[event.key] && event.key !== " ") return;
   event.preventDefault();
   const steps = (ARROWS[event.key] ?? [0, 0]).map((sign) => sign * SIZE * Math.ceil(Math.max(rows, columns) / 60)), last = cursor;
   if (tool() === "move") return selected() && shift(selected().fields, startsOf(selected()), steps);

@@ -45,7 +45,12 @@ class Networks:
                 {"key": key, "low": min(ends), "high": max(ends), "value": float(f"{value:.4g}"), "whole": is_whole}
             )
         hull = shapely.get_coordinates(shapely.multipoints(self.plane).convex_hull)
-        return {"sliders": sliders, "codes": self.plane.tolist(), "hull": hull.tolist()}
+        return {
+            "sliders": sliders,
+            "codes": self.plane.tolist(),
+            "hull": hull.tolist(),
+            "inverts": not config.sweep.is_random,
+        }
 
     def design(self, config: Config) -> np.ndarray | None:
         """None where the network has not learned such a problem, since its design would only mislead."""
@@ -87,9 +92,8 @@ class Networks:
 
     def describe(self, density: np.ndarray, config: Config, compares: bool) -> tuple[list[float], np.ndarray | None]:
         """A design's place on the map, and the surrogate's stress."""
-        config = config.changed(
-            {key: config.number(key) for key in self.surrogate.keys if not isinstance(config.value(key), int | float)}
-        )
+        if any(not isinstance(config.value(key), int | float) for key in self.surrogate.keys):
+            config = config.changed({key: config.number(key) for key in self.surrogate.keys})
         stack, context = self.family.tensor(density[None]), self.known.context_of([config])
         place = np.append(to_host(self.surrogate.encode("geometry", stack, context))[0], 0)[:2].tolist()
         return place, to_host(self.surrogate.geo2sol(stack, "field", context))[0] if compares else None

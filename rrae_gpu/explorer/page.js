@@ -1,9 +1,9 @@
 // The explorer's controls. All mechanics happen on the server.
 
-import { $, display, rearrange, say } from "./display.js";
-import { ARROWS, drawEditor, isAddedHole, removeHole, selected, selection, valueOf } from "./editing.js";
+import { $, display, rearrange } from "./display.js";
+import { ARROWS, allItems, drawEditor, isAddedHole, removeHole, selected, selection, valueOf } from "./editing.js";
 import { latentAxes } from "./latent.js";
-import { ask, change, overview, resume, settled, startAgain, state, travel } from "./state.js";
+import { ask, change, overview, resume, settles, startAgain, state, travel } from "./state.js";
 
 const VOLUME = "optimizer.volume_fraction", { units, shape } = overview.grid;
 const element = (tag, properties, ...children) => {
@@ -19,6 +19,7 @@ function set(key, value, route, gesture) {
 }
 
 const limitOf = ({ key, value }) => (key in state.design.values ? state.design.values[key] : value);
+const isLimited = () => overview.limits.some((limit) => limitOf(limit) !== null);
 
 function numberInput(field, route, isOptional = false) {
   const input = element("input", { type: "number", step: "any", name: field.key, placeholder: isOptional ? "none" : "" });
@@ -27,6 +28,8 @@ function numberInput(field, route, isOptional = false) {
     else if (isOptional && !input.validity.badInput) set(field.key, null, route);
     else showInputs(true);
   };
+  // Enter also takes a volume that has not changed, which lifts the limits.
+  input.onkeydown = ({ key }) => key === "Enter" && field.key === VOLUME && isLimited() && input.onchange();
   inputs.set(input, field);
   return input;
 }
@@ -54,13 +57,13 @@ function showInputs(isForced = false) {
     const value = String(limitOf(field) ?? "");
     if (isForced || input.dataset.shown !== value) input.value = input.dataset.shown = value;
   }
-  $("sliders").classList.toggle("limited", overview.limits.some((limit) => limitOf(limit) !== null));
+  $("sliders").classList.toggle("limited", isLimited());
 }
 
 let listed = "";
 
 function showItems() {
-  const items = state.view?.items.filter(({ fields }) => fields.length) ?? [], item = selected();
+  const items = allItems().filter(({ fields }) => fields.length), item = selected();
   const now = JSON.stringify([items.map(({ key }) => key), item?.key]);
   if (now !== listed) {
     listed = now;
@@ -74,10 +77,8 @@ function showItems() {
   $("remove").hidden = !isAddedHole(selection.key);
 }
 
-let errands = 0;
-
 state.onChange = () => {
-  document.body.ariaBusy = state.news !== null || errands > 0;
+  document.body.ariaBusy = state.news !== null || state.errands > 0;
   $("undo").disabled = !state.history.past.length;
   $("redo").disabled = !state.history.future.length;
   showItems();
@@ -85,31 +86,15 @@ state.onChange = () => {
   display();
 };
 
-async function errand(text, route, body) {
-  errands++;
-  say("errand", text);
-  state.onChange();
-  try {
-    const answer = await ask(route, body);
-    say("errand", "");
-    return answer;
-  } catch (error) {
-    say("errand", error.message, true);
-  } finally {
-    errands--;
-    state.onChange();
-  }
-}
-
-$("check").onclick = () => errand("Checking the part as made…", "as-made");
+$("check").onclick = () => ask("Checking the part as made…", "as-made");
 $("downloads").onclick = async ({ target }) => {
-  const answer = target.value && (await errand("Making the file…", "download", { extension: target.value }));
+  const answer = target.value && (await ask("Making the file…", "download", { extension: target.value }));
   if (!answer) return;
   const href = URL.createObjectURL(new Blob([Uint8Array.from(atob(answer.content), (letter) => letter.charCodeAt(0))]));
   element("a", { href, download: answer.name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 };
-$("polish").onclick = async () => (await settled()) && change({}, { route: "polish" });
+$("polish").onclick = async () => (await settles()) && change({}, { route: "polish" });
 $("optimize").onclick = () => change({}, { route: "optimize" });
 $("inverse").onsubmit = (event) => {
   event.preventDefault();
@@ -163,6 +148,7 @@ for (const [at, limit] of overview.limits.entries()) {
 $("case").append(...overview.cases.map((name) => element("option", {}, name)));
 $("case").hidden = overview.cases.length < 2;
 for (const own of document.querySelectorAll(".trained")) own.hidden = !overview.codes;
+$("inverse").hidden = !overview.inverts;
 for (const own of document.querySelectorAll(".flat")) own.hidden = shape.length === 3;
 if (overview.codes) connectLatentMap();
 resume();

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rrae_gpu.checking import check
-from rrae_gpu.config import VOLUME, Config
+from rrae_gpu.config import LEAST_VOLUME, VOLUME, Config
 from rrae_gpu.config_files import as_toml
 from rrae_gpu.device import to_host
 from rrae_gpu.errors import InputError
@@ -72,6 +72,7 @@ class Session:
             "cases": problem.case_names,
             "limits": list(map(asdict, self.setups.limits)),
             "regions": list(problem.regions),
+            "items": items_of(problem) if problem.is_posed else [],
         }
 
     def _trained(self) -> Networks:
@@ -116,7 +117,7 @@ class Session:
     def _at_own_volume(self, density: np.ndarray, values: Values, query: queries.Setup) -> Record:
         """For a design that no volume was asked of. The page takes on its `values`."""
         view = self._view_of(density, self.setups.config(values), query)
-        return view | {"values": values | {VOLUME: max(0.005, round(view["figures"]["volume_fraction"], 4))}}
+        return view | {"values": values | {VOLUME: max(LEAST_VOLUME, round(view["figures"]["volume_fraction"], 4))}}
 
     def _formed(
         self, config: Config, query: queries.Setup, feed: Feed, start: np.ndarray | None, is_polish: bool
@@ -157,6 +158,8 @@ class Session:
     def polished(self, query: queries.Drawing, feed: Feed) -> Record:
         """At the drawing's own volume, or toward its limits."""
         start = self._checked(query)
+        if start.volume_fraction < LEAST_VOLUME:
+            raise InputError("There is nothing to polish. Add material, or press Optimize.")
         values = query.values | {VOLUME: round(start.volume_fraction, 4)}
         config = self.setups.config(values).with_optimizer(max_iterations=POLISHING_STEPS)
         view, found = self._formed(config, query, feed, start.density, is_polish=True)
@@ -197,7 +200,7 @@ class Session:
             if suffix == ".html":
                 from rrae_gpu.report.part import save_report  # imports Matplotlib
 
-                found = save_report(found, path, **self.choice)
+                found = save_report(found, path, title=self.name, **self.choice)
             elif suffix != ".toml":
                 found = save(found, path, **self.choice)
             if len(list(path.parent.iterdir())) > 1:

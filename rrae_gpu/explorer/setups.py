@@ -12,7 +12,7 @@ from rrae_gpu.outcomes import Record
 from rrae_gpu.overrides import assign
 from rrae_gpu.problem.definition import Problem
 from rrae_gpu.problem.domain import Domain, Placed
-from rrae_gpu.problem.grid import AXES
+from rrae_gpu.problem.grid import AXES, place_text
 from rrae_gpu.problem.regions import Region
 from rrae_gpu.problem.tables import Attachment, Load
 from rrae_gpu.report.scenes import markers_of
@@ -93,10 +93,12 @@ def items_of(problem: Problem) -> list[Record]:
 class Setups:
     def __init__(self, base: Config) -> None:
         self.base, limits = base, base.limits.by_figure()
-        displacement = "limits.displacement.max" if base.limits.point else "limits.displacement"
+        point = base.limits.point
+        displacement = "limits.displacement.max" if point else "limits.displacement"
+        label = f"Displacement at {place_text(point)}" if point else "Displacement"
         self.limits = [
             Field("limits.peak_stress", "Peak stress", limits.get("peak_stress")),
-            Field(displacement, "Displacement", limits.get("displacement_at", limits.get("max_displacement"))),
+            Field(displacement, label, limits.get("displacement_at", limits.get("max_displacement"))),
             Field("limits.compliance", "Compliance", limits.get("compliance")),
         ]
         fields = [*self.limits, *(field for own in _fields_by_item(base.problem).values() for field in own)]

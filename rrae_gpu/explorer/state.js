@@ -4,26 +4,30 @@
 // while the design that it was made for is the page's. Remarks and verdicts belong to their design, and go with it.
 
 import { decoded } from "./drawing.js";
-import { keep, recall } from "./memory.js";
+import { memoryOf } from "./memory.js";
 
 export const overview = await (await fetch("api/overview")).json();
 const MOST_KEPT = Math.max(5, Math.min(100, Math.floor(3e6 / overview.grid.shape.reduce((a, b) => a * b))));
 const FROM_THE_DRAWING = ["drawing", "polish"], CHECK = { route: "drawing" };
 
+const { keep, recall } = await memoryOf(overview.identity);
 const first = () => ({ values: Object.fromEntries(overview.sliders.map(({ key, value }) => [key, value])), due: { route: "decode" } });
-const history = (await recall(`${overview.identity} history`)) ?? { past: [], future: [] };
-const asRestored = (design) => ({ ...design, due: design.due ?? CHECK });
+const history = (await recall("history")) ?? { past: [], future: [] };
+keep("history", history);
+const asRestored = (design) => ({ ...design, errand: null, due: design.due ?? CHECK });
 
 export const state = {
-  design: asRestored((await recall(overview.identity)) ?? first()),
+  design: asRestored((await recall("design")) ?? first()),
   view: null,
   wanted: { compares: false, case: null },
   news: null, // while there is work
+  errands: 0,
   failure: null,
   history,
   onChange: () => {},
 };
 export const isCurrent = () => state.view?.design === state.design;
+export const isAsWanted = () => state.view?.compares === state.wanted.compares && state.view.case === state.wanted.case;
 
 function encoded(values) {
   const bytes = new Uint8Array(values.buffer), parts = [];
@@ -47,7 +51,7 @@ function take(answer, design) {
   if (design !== state.design || answer.job) return;
   for (const name of ["values", "remark", "made"]) design[name] = answer[name] ?? design[name];
   design.due = null;
-  keep(overview.identity, design);
+  keep("design", design);
 }
 
 let polling = null, working = null;
@@ -69,8 +73,8 @@ async function follow(design) {
 // One request is in flight at a time, so a drag skips what it has passed, and ends on its last position.
 async function work() {
   while (!state.failure) {
-    const { design, view, wanted } = state;
-    if (!design.due && view.compares === wanted.compares && view.case === wanted.case) break;
+    const { design } = state;
+    if (!design.due && isAsWanted()) break;
     design.due ??= CHECK;
     state.news = design.due.route === "inverse" ? "Searching" : "Waiting for the server";
     state.onChange();
@@ -93,7 +97,7 @@ function show(design) {
   state.design = design;
   polling?.abort();
   resume();
-  keep(overview.identity, design);
+  keep("design", design);
 }
 
 let lastGesture = null;
@@ -103,10 +107,10 @@ export function change(changes, due, gesture = {}) {
   if (gesture !== lastGesture) {
     history.past = [...history.past, state.design].slice(-MOST_KEPT);
     history.future = [];
-    keep(`${overview.identity} history`, history);
+    keep("history", history);
   }
   lastGesture = gesture;
-  show({ ...state.design, remark: null, made: null, ...changes, due });
+  show({ ...state.design, remark: null, made: null, errand: null, ...changes, due });
 }
 
 export const startAgain = () => change(first(), first().due);
@@ -116,20 +120,32 @@ export function travel(from, to) {
   history[to].push(state.design);
   lastGesture = null;
   show(asRestored(history[from].pop()));
-  keep(`${overview.identity} history`, history);
+  keep("history", history);
 }
 
-// Resolves once the design has its figures, or they have failed.
-export async function settled() {
+// Waits for the design's figures. It is false if they fail, or if another design has taken its place by then.
+export async function settles() {
+  const { design } = state;
   while (working) await working;
-  return !state.failure;
+  return design === state.design && !state.failure;
 }
 
-// A request about the settled design. Its verdict as made stays with that design.
-export async function ask(route, body) {
-  if (!(await settled())) throw new Error("The figures are out of date, so nothing was made.");
-  const { design } = state, answer = await post(route, { values: design.values, density: encoded(design.density), ...body });
-  design.made = answer.made ?? design.made;
-  keep(overview.identity, state.design);
-  return answer;
+// A request about the design, once it has settled. What it finds, or why it failed, stays with that design.
+export async function ask(text, route, body) {
+  const { design } = state;
+  design.errand = { text };
+  state.errands++;
+  state.onChange();
+  try {
+    if (!(await settles())) throw new Error("The figures are out of date, so nothing was made.");
+    const answer = await post(route, { values: design.values, density: encoded(design.density), ...body });
+    Object.assign(design, { made: answer.made ?? design.made, errand: null });
+    keep("design", state.design);
+    return answer;
+  } catch (error) {
+    design.errand = { text: error.message, isBad: true };
+  } finally {
+    state.errands--;
+    state.onChange();
+  }
 }

@@ -89,6 +89,8 @@ class Domain(Table):
             counts = domain.elements if "elements" in values else OUTLINE_ELEMENTS[len(lengths)]
             derived["element_size"] = max(lengths / counts)
         size = derived.get("element_size", domain.element_size)
+        if isinstance(domain.outline, Surface) and max(lengths) < size:
+            raise ValueError(f"the STL is only {size_text(lengths)}, less than one element. Check the file's units")
         fitting = tuple(max(1, round(length / size)) for length in lengths)
         if "elements" not in values:
             derived["elements"] = fitting

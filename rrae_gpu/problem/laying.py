@@ -16,6 +16,7 @@ from rrae_gpu.problem.pinning import Bore, Statics, bores_in
 from rrae_gpu.problem.tables import Arrays, Attachment, Case, Load, Support
 
 SLACK = 1e-6  # in elements: coordinates this close count as equal
+STL_SLACK = 2e-3  # the same where float32 numbers give the bounds
 
 
 def _held_nodes(start: float, end: float, count: int) -> np.ndarray:
@@ -109,15 +110,18 @@ class _Builder:
             inside = self.covered[attachment.region]
             rim = 1.0 * (nodes_of(inside) & nodes_of(~inside))
             return rim * self.live if self.grid.dim == 3 else rim  # a bore runs on through gaps, as in a clevis
+        is_rounded = self.grid.dim == 3 and self.problem.domain.outline is not None
         lines, along = [], _load_shares if isinstance(attachment, Load) else _held_nodes
         for axis, span, count in zip(self.grid.axes, self._spans(attachment), self.grid.shape[::-1], strict=True):
-            (least, greatest), slack = self.problem.domain.span(axis, None), SLACK * self.grid.element_size
+            least, greatest = self.problem.domain.span(axis, None)
+            slack = (STL_SLACK if is_rounded else SLACK) * self.grid.element_size
             if span[0] < least - slack or span[1] > greatest + slack:
                 raise InputError(
                     f"{key} lies outside the domain: {axis} = {getattr(attachment, axis)}, and {axis} runs from "
                     f"{least:g} to {greatest:g}."
                 )
-            start, end = self.grid.steps(span, axis).clip(0, count)
+            ends = self.grid.steps(span, axis).clip(0, count)
+            start, end = np.where(is_rounded & (abs(ends - ends.round()) < STL_SLACK), ends.round(), ends)
             line = along(start, end, count)
             lines.append(line[::-1] if axis == "y" else line)
         return reduce(np.multiply.outer, lines[::-1])

@@ -11,7 +11,7 @@ from rrae_gpu.problem.domain import grid_text, size_text
 from rrae_gpu.problem.grid import AXES, place_text
 from rrae_gpu.problem.tables import Attachment, Load
 from rrae_gpu.report.page import Exhibit, Section
-from rrae_gpu.report.scenes import force_text, scene_of
+from rrae_gpu.report.scenes import array_markers, force_text, scene_of
 from rrae_gpu.report.tables import Grid
 
 TERMS = {
@@ -57,7 +57,7 @@ def _setup_rows(problem: Problem) -> list[list[str]]:
     properties += f", Poisson's ratio {material.poisson_ratio:g}"
     if material.yield_stress:
         properties += f", yield stress {with_unit(problem, material.yield_stress, 'stress')}"
-    units = ", ".join(f"{quantity} in {name}" for quantity, name in domain.unit_names.items())
+    units = ", ".join(f"{quantity} in {name}" for quantity, name in domain.unit_names.items() if quantity != "mass")
     rows = [
         ["Size", f"{size}, in {grid_text(domain.elements)} elements"],
         ["Units", units or "Any that are consistent: the config names none"],
@@ -70,6 +70,11 @@ def _setup_rows(problem: Problem) -> list[list[str]]:
             rows.append([f"Load {name}", f"{force_text(problem, attachment)}{angle}; {place}; case {attachment.case}"])
         else:
             rows.append([f"Support {name}", f"Fixes {problem.supports[name].fix}; {place}"])
+    for marker in array_markers(problem):
+        kind = f"Support that fixes {marker['fix']}" if "fix" in marker else f"Load of {marker['label']}"
+        rows.append([kind, f"{'At' if len(marker['points']) == 1 else 'Centred on'} {place_text(marker['centre'])}"])
+    if problem.regions:
+        rows.append(["Regions", ", ".join(f"{name} ({region.fill})" for name, region in problem.regions.items())])
     for name in problem.heavy_cases:
         rows.append([f"Case {name}", f"Its own mass, pulled by {place_text(problem.cases[name].pull(domain.dim))}"])
     if wanted := problem.manufacturing.model_dump(exclude_defaults=True):

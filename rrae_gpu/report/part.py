@@ -43,6 +43,8 @@ NAMES = {
 
 
 def _shown(problem: Problem, figures: Figures | AsMade, name: str) -> str:
+    if isinstance(figures, AsMade) and not figures.volume:
+        return ""
     return with_unit(problem, getattr(figures, name, None), QUANTITY_OF.get(name, ""))
 
 
@@ -107,7 +109,8 @@ def _meshed_stress(problem: Problem, found: Examined) -> str:
 def _stress_exhibit(result: Result, found: Examined, on_grid: Figures) -> Exhibit:
     problem, density = result.configs[0].problem, to_host(result.stacks.density)[0]
     if found.settled:
-        caption = "Von Mises stress as made, the largest over the load cases. The ring marks its peak."
+        caption = "Von Mises stress as made, the largest over the load cases. The ring marks its peak. "
+        caption += "It is faded out round point loads and the ends of held edges, where it has no finite value."
         return Exhibit(caption, _meshed_stress(problem, found))
     if found.stress is not None:
         caption = "Von Mises stress as made, the largest in each element and over the load cases. Drag to orbit."
@@ -128,12 +131,32 @@ def _convergence_sections(outcome: Outcome) -> list[Section]:
         plots.label(axis, "iteration")
     text = f"{'Converged' if optimization.converged else 'Stopped'} after {optimization.iterations} iterations."
     if closing := optimization.iterations - len(optimization.history):
-        text += f" The last {closing} met the limits as made, and are not drawn."
+        text += f" The last {closing} were spent on the limits as made, and are not drawn."
     return [Section("Convergence", text, exhibits=[Exhibit("", plots.embedded(figure))])]
 
 
+def _verdict(config: Config, outcome: Outcome, made: AsMade, on_grid: Figures) -> Section:
+    """A part that yields is `ok` unless a limit says otherwise, but its report does not call it passed."""
+    record, tables = outcome.record, [_figure_table(config.problem, made, on_grid)]
+    summary = "It bears its loads, and its outline or surface is sound. No limits were set"
+    if config.limits.by_figure():
+        tables.insert(0, _limit_table(config, made, on_grid))
+        summary = "It meets every limit, on the grid and as made"
+    title = "Passed" if config.limits.by_figure() else "Checked"
+    if has_yielded := made.safety_factor is not None and made.safety_factor < 1:
+        title, summary = "Yields", f"Its safety factor is only {made.safety_factor:.3g}"
+    text = "\n".join(f"{own[0].upper()}{own[1:]}." for own in (record["reason"] or summary, *record["notes"]))
+    return Section(title if outcome.ok else "Failed", text, tables, is_warning=has_yielded or not outcome.ok)
+
+
 def save_report(
-    result: Result, out: PathLike, *, overwrite: bool = False, device: str = "auto", solver: str = "auto"
+    result: Result,
+    out: PathLike,
+    *,
+    title: str | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    solver: str = "auto",
 ) -> Result:
     """Write one page on a design: its set-up, stress as made, limits, reactions and convergence.
 
@@ -150,19 +173,8 @@ def save_report(
     found = Shape.of(config, density).examine(analysis_backend(device, solver, density[None]))
     problem, made = config.problem, found.as_made
     outcome = replace(result.outcomes[0], as_made=made)
-    record, tables = outcome.record, [_figure_table(problem, made, on_grid)]
-    if config.limits.by_figure():
-        tables.insert(0, _limit_table(config, made, on_grid))
-    remarks = [record["reason"] or "It passes every check, on the grid and as made", *record["notes"]]
-    text = "\n".join(f"{remark[0].upper()}{remark[1:]}." for remark in remarks)
     sections = [
-        Section(
-            "Passed" if outcome.ok else "Failed",
-            text,
-            tables,
-            [_stress_exhibit(result, found, on_grid)],
-            not outcome.ok,
-        ),
+        replace(_verdict(config, outcome, made, on_grid), exhibits=[_stress_exhibit(result, found, on_grid)]),
         setup_section(problem, density),
         _reaction_section(problem, made, on_grid),
         *_convergence_sections(outcome),
@@ -170,5 +182,5 @@ def save_report(
     ]
     headline = ("peak_stress", "safety_factor", "max_displacement", "mass", "volume_fraction")
     facts = {f"{NAMES[name].lower()}, as made": _shown(problem, made, name) for name in headline if made[name]}
-    write_bytes(path, render(path.stem, sections, facts, config))
+    write_bytes(path, render(title or path.stem, sections, facts, config))
     return replace(result, outcomes=(outcome,))

@@ -11,10 +11,11 @@ import numpy as np
 from rrae_gpu.formats import pictures
 from rrae_gpu.outcomes import Record
 from rrae_gpu.problem.definition import Problem
-from rrae_gpu.problem.grid import place_text
+from rrae_gpu.problem.grid import AXES, place_text
 from rrae_gpu.problem.tables import Load
 
 MOST_MARKERS = {2: 48, 3: 400}  # for one support or load, by dimension
+MOST_PATCHES = 16  # of an array
 MOST_SHOWN = 500_000  # elements; a report shows a larger design in blocks
 
 
@@ -42,20 +43,50 @@ def force_text(problem: Problem, load: Load) -> str:
     return f"{amount} {problem.domain.unit_names.get('force', '')}".strip()
 
 
+def _marker(problem: Problem, key: str, nodes: np.ndarray, **extras: object) -> Record:
+    points = problem.grid.positions(nodes)
+    some = points[:: math.ceil(len(points) / MOST_MARKERS[problem.domain.dim])]
+    return {"key": key, "points": some.tolist(), "centre": points.mean(0).tolist(), **extras}
+
+
+def _patches(is_chosen: np.ndarray) -> list[np.ndarray]:
+    """The nodes of the first few patches."""
+    from scipy import ndimage
+
+    numbers, count = ndimage.label(is_chosen)
+    return [np.argwhere(numbers == number + 1) for number in range(min(count, MOST_PATCHES))]
+
+
+def array_markers(problem: Problem) -> list[Record]:
+    """Of supports and loads that were given as arrays, as those of stored random problems are."""
+    arrays, unit, markers = problem.arrays, problem.domain.unit_names.get("force", ""), []
+    if arrays and arrays.supports:
+        held = arrays.supports.dense() != 0
+        for kind in np.unique(held[held.any(axis=-1)], axis=0):
+            fix = "".join(axis for axis, is_held in zip(AXES, kind, strict=False) if is_held)
+            markers += [_marker(problem, "", own, label=fix, fix=fix) for own in _patches((held == kind).all(axis=-1))]
+    for forces in arrays.load.dense() if arrays and arrays.load else ():
+        for nodes in _patches(forces.any(axis=-1)):
+            total = forces[tuple(nodes.T)].sum(axis=0)
+            direction = (total / (np.linalg.norm(total) or 1)).tolist()
+            markers.append(
+                _marker(problem, "", nodes, label=f"{place_text(total)} {unit}".strip(), direction=direction)
+            )
+    return markers
+
+
 def markers_of(problem: Problem) -> list[Record]:
     """The supports and loads."""
-    dim, markers = problem.domain.dim, []
+    markers = []
     for key, attachment in problem.attachments().items():
-        name, points = key.partition(".")[2], problem.grid.positions(problem.mesh.nodes[key])
-        some = points[:: math.ceil(len(points) / MOST_MARKERS[dim])]
-        marker = {"key": key, "points": some.tolist(), "centre": points.mean(0).tolist()}
+        name, nodes = key.partition(".")[2], problem.mesh.nodes[key]
         if isinstance(attachment, Load):
-            direction = np.sign(attachment.total) * attachment.direction(dim)
-            marker |= {"label": f"{name}: {force_text(problem, attachment)}", "direction": direction.tolist()}
+            direction = (np.sign(attachment.total) * attachment.direction(problem.domain.dim)).tolist()
+            label = f"{name}: {force_text(problem, attachment)}"
+            markers.append(_marker(problem, key, nodes, label=label, direction=direction))
         else:
-            marker |= {"label": name, "fix": problem.supports[name].fix}
-        markers.append(marker)
-    return markers
+            markers.append(_marker(problem, key, nodes, label=name, fix=problem.supports[name].fix))
+    return markers + array_markers(problem)
 
 
 def scale_top(density: np.ndarray, stress: np.ndarray, peak: float) -> float:

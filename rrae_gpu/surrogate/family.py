@@ -57,12 +57,22 @@ class Family:
         batches = self.batches(len(values))
         return torch.cat([function(values[batch], qoi, self.training.context_of(configs[batch])) for batch in batches])
 
+    def _is_varied(self, key: str, config: Config) -> bool:
+        """Of a list, such as a circle, every item that differs must be."""
+        keys = self.surrogate.keys
+        if not any(varied.startswith(f"{key}.") for varied in keys):
+            return key in keys
+        pairs = zip(config.value(key), self.training.config.value(key), strict=True)
+        return all(own == trained or f"{key}.{at}" in keys for at, (own, trained) in enumerate(pairs))
+
     def unlearned(self, config: Config, with_volume: bool = False) -> list[str]:
         """Why `config` lies outside what the surrogate has seen, if it does."""
         keys, reasons = self.surrogate.keys, []
         for key in keys if with_volume else (key for key in keys if key != VOLUME):
             low, high = self.training.config.sweep.vary[key]
-            if not min(low, high) - 1e-9 <= config.value(key) <= max(low, high) + 1e-9:
+            if config.value(key) is None:
+                reasons.append(f"{key} is not set, and the run learned it")
+            elif not min(low, high) - 1e-9 <= config.value(key) <= max(low, high) + 1e-9:
                 reasons.append(f"{key} = {config.value(key):g} is outside the trained range, {low:g} to {high:g}")
         if config is not self.training.config and (with_volume or config.problem is not self.training.config.problem):
             ignored: tuple[str, ...] = (
@@ -70,9 +80,8 @@ class Family:
             )
             if self.takes_any_problem:
                 ignored += DRAWN
-            for key in config.differences(self.training.config):
-                if not key.startswith(ignored) and not any(f"{varied}.".startswith(f"{key}.") for varied in keys):
-                    reasons.append(f"{key} was not varied in this run")
+            changed = (key for key in config.differences(self.training.config) if not key.startswith(ignored))
+            reasons += [f"{key} was not varied in this run" for key in changed if not self._is_varied(key, config)]
         return reasons
 
 

@@ -64,9 +64,12 @@ def _closed(result: Result, jobs: list[Job], backend: Backend, tell: Callable[[s
     ):
         density[at], old = own, optimizations[at] or Optimization()
         optimizations[at] = replace(old, iterations=old.iterations + steps)
-    return assess(result.configs, backend.xp.asarray(density), backend).with_parts(
-        optimization=optimizations, as_made=made
-    )
+    found = assess(result.configs, backend.xp.asarray(density), backend)
+    notes = [outcome.notes for outcome in found.outcomes]
+    for at in due:
+        if (density[at] + jobs[at].problem.mesh.void).min() == 1:
+            notes[at] += ("no lighter design than the solid part was found. A limit on compliance too may lead to one",)
+    return found.with_parts(optimization=optimizations, as_made=made, notes=notes)
 
 
 def _is_formed(outcome: Outcome) -> bool:

@@ -102,6 +102,14 @@ def test_an_impossible_edit_is_named_and_can_be_undone(visit, bracket):
     assert page.inner_text("#status").startswith("Out of date. A volume fraction of 0.01 is impossible")
     page.click("#undo")
     assert shown(page, "compliance") == first
+    stroke(page, "hole", (134, 40), (134, 40))
+    type_in(page, "regions.hole_1.circle.2", 30)
+    page.reload()
+    settle(page)
+    assert page.inner_text("#status").startswith("Out of date")
+    page.select_option("#item", "regions.hole_1")
+    page.click("#remove")
+    assert shown(page, "compliance") == first
 
 
 def test_large_numbers_and_limits_are_readable(visit, configs):

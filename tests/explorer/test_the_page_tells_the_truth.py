@@ -160,3 +160,25 @@ def test_a_small_window_is_steady_and_works_by_keyboard(visit, trained):
     download(page, "dxf")
     assert page.locator("#design").bounding_box() == place
     assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
+
+
+def test_a_waiting_polish_and_an_error_go_with_their_design(page, trained):
+    first = shown(page, "compliance")
+    trained.process.send_signal(signal.SIGSTOP)
+    try:
+        cut(page)
+        for button in ("#polish", "#check", "#undo"):
+            page.click(button)
+    finally:
+        trained.process.send_signal(signal.SIGCONT)
+    assert shown(page, "compliance") == first and page.is_enabled("#redo")
+    assert page.inner_text("#errand") == page.inner_text("#made") == ""
+
+
+def test_two_tabs_keep_their_own_work(visit, trained):
+    one, other = visit(trained), visit(trained)
+    for page, volume in ((one, 0.4), (other, 0.6)):
+        type_in(page, VOLUME, volume)
+        settle(page)
+    one.reload()
+    assert shown(one, "volume_fraction") == pytest.approx(0.4, abs=1e-4)

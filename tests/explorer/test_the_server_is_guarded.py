@@ -114,3 +114,14 @@ def test_new_work_ends_a_running_optimization():
     assert worker.call(lambda: "next") == "next"
     with pytest.raises(rg.InputError, match="Another page"):
         worker.more(job)
+
+
+def test_a_family_under_limits_can_lose_its_limit_and_knows_which_numbers_it_learned(tmp_path):
+    tables = {"problem": "cantilever", "domain": {"elements": [16, 8]}, "regions": {"eye": {"circle": [8, 4, 1]}}}
+    tables |= {"limits": {"compliance": 90, "as_made": False}, "model": {"recipe": "fast", "steps": 2}}
+    vary = {"limits.compliance": [80, 100], "regions.eye.circle.2": [0.8, 1.6]}
+    run = rg.sweep(tables | {"sweep": {"train": 4, "test": 0, "vary": vary}}, tmp_path / "run")
+    session = open_session(run, None, None, "cpu", "auto")
+    assert "network's" in formed(session, {"regions.eye.circle.2": 1.2})["remark"]["text"]
+    for values in ({"limits.compliance": None}, {"regions.eye.circle.0": 6}):
+        assert "grey" in formed(session, values)["remark"]["text"]

@@ -91,3 +91,15 @@ def test_a_solids_report_draws_its_stress_without_the_internet(cli, new_page):
     assert page.evaluate("document.querySelector('.orbit').data[0].cmax") == pytest.approx(made["peak_stress"])
     Path("part.npz").unlink()
     assert "part.html" in cli(command).err and not Path("part.npz").exists()
+
+
+def test_a_part_that_yields_is_not_called_passed(tmp_path):
+    found = rg.optimize(SMALL | {"material": {"yield_stress": 0.01}})
+    assert rg.save_report(found, tmp_path / "part.html").ok
+    assert "Yields Its safety factor is only" in words(tmp_path / "part.html")
+
+
+def test_a_random_runs_report_has_its_examples_supports_and_loads(tmp_path):
+    run = rg.sweep(SMALL | {"sweep": {"problems": "random", "train": 3, "test": 0}}, tmp_path / "run", train=False)
+    text = words(run.path / "report.html")
+    assert "Support that fixes" in text and re.search(r"Load of \(.*?\) N (At|Centred on) \(", text)

@@ -134,3 +134,11 @@ def test_what_cannot_be_done_is_named(cli, tmp_path, command, message):
     (tmp_path / "empty.stl").touch()
     found = cli(command + " --out a.npz" * (command.startswith("optimize") and "--out" not in command))
     assert found.code == 2 and message in " ".join(found.err.split())
+
+
+@pytest.mark.parametrize("scale", [1, 0.001])
+def test_the_rounding_of_an_stl_loads_no_second_layer_of_nodes(tmp_path, scale):
+    trimesh.creation.box(bounds=np.array([(0, 0, 0), (40, 20, 12)]) * scale).export(tmp_path / "box.stl")
+    tables = {"domain": {"outline": str(tmp_path / "box.stl"), "element_size": 2 * scale}}
+    tables |= {"supports": {"wall": {"x": "left"}}, "loads": {"end": {"x": "right"}}}
+    assert rg.read_config(tables).problem.mesh.loaded.sum() == 11 * 7

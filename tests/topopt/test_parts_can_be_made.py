@@ -118,3 +118,9 @@ def test_the_design_map_is_the_optimizers_and_is_differentiable():
     assert density.std() > 1.5 * rg.density_of(config, design.detach().numpy()).std()
     in_regions = rg.density_of(HANGER, np.full(HANGER.shape, 0.5))
     assert (in_regions[HANGER.problem.mesh.void].max(), in_regions[HANGER.problem.mesh.solid].min()) == (0, 1)
+
+
+def test_a_part_with_only_its_own_weight_is_told_why_it_fails():
+    tables = {"domain": {"elements": [20, 10]}, "supports": {"wall": {"x": 0}}, "material": {"density": 1}}
+    found = rg.optimize(tables | {"cases": {"main": {"gravity": [0, -1]}}}, 0.3, max_iterations=20)
+    assert "only its own weight" in found.reason
