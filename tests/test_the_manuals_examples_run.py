@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
+from rrae_gpu.cli.main import app
 
 import rrae_gpu as rg
 
@@ -55,3 +57,9 @@ def folder(tmp_path_factory):
 def test_an_example_runs(folder, arguments):
     done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("arguments", [case for case in examples() if case.values[0][0] == "-m"])
+def test_a_commands_options_exist(arguments):
+    name, *words = arguments[2:]
+    assert typer.main.get_command(app).commands[name].make_context(name, words).params

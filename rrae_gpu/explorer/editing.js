@@ -12,7 +12,7 @@ const tidy = (value) => Number(value.toPrecision(12));
 
 let cursor = [0, 1].map((axis) => grid.origin[axis] + grid.size[axis] / 2), isPointedAt = false, stroke = null;
 export const selection = { key: null };
-export const valueOf = (field) => state.design.values[field.key] ?? field.value;
+const valueOf = (field) => state.design.values[field.key] ?? field.value;
 export const selected = () => allItems().find(({ key }) => key === selection.key);
 export const isAddedHole = (key) => key?.startsWith("regions.") && !overview.regions.includes(key.slice("regions.".length));
 

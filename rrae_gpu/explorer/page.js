@@ -1,7 +1,7 @@
 // The explorer's controls. All mechanics happen on the server.
 
 import { $, display, rearrange } from "./display.js";
-import { ARROWS, allItems, drawEditor, isAddedHole, removeHole, selected, selection, valueOf } from "./editing.js";
+import { ARROWS, allItems, drawEditor, isAddedHole, removeHole, selected, selection } from "./editing.js";
 import { latentAxes } from "./latent.js";
 import { ask, change, overview, resume, settles, startAgain, state, travel } from "./state.js";
 
@@ -14,12 +14,12 @@ const element = (tag, properties, ...children) => {
 const inputs = new Map(); // each with the field that it shows
 
 function set(key, value, route, gesture) {
-  const lifted = key === VOLUME ? overview.limits.filter((limit) => limitOf(limit) !== null).map((limit) => [limit.key, null]) : [];
+  const lifted = key === VOLUME ? overview.limits.filter((limit) => settingOf(limit) !== null).map((limit) => [limit.key, null]) : [];
   change({ values: { ...state.design.values, ...Object.fromEntries(lifted), [key]: value } }, { route }, gesture);
 }
 
-const limitOf = ({ key, value }) => (key in state.design.values ? state.design.values[key] : value);
-const isLimited = () => overview.limits.some((limit) => limitOf(limit) !== null);
+const settingOf = ({ key, value }) => (key in state.design.values ? state.design.values[key] : value);
+const isLimited = () => overview.limits.some((limit) => settingOf(limit) !== null);
 
 function numberInput(field, route, isOptional = false) {
   const input = element("input", { type: "number", step: "any", name: field.key, placeholder: isOptional ? "none" : "" });
@@ -29,7 +29,9 @@ function numberInput(field, route, isOptional = false) {
     else showInputs(true);
   };
   // Enter also takes a volume that has not changed, which lifts the limits.
-  input.onkeydown = ({ key }) => key === "Enter" && field.key === VOLUME && isLimited() && input.onchange();
+  input.onkeydown = ({ key }) => {
+    if (key === "Enter" && field.key === VOLUME && isLimited()) input.onchange();
+  };
   inputs.set(input, field);
   return input;
 }
@@ -54,7 +56,7 @@ function addSlider(slider) {
 // A number that is being typed is left alone.
 function showInputs(isForced = false) {
   for (const [input, field] of inputs) {
-    const value = String(limitOf(field) ?? "");
+    const value = String(settingOf(field) ?? "");
     if (isForced || input.dataset.shown !== value) input.value = input.dataset.shown = value;
   }
   $("sliders").classList.toggle("limited", isLimited());
@@ -73,7 +75,10 @@ function showItems() {
     for (const input of $("fields").querySelectorAll("input")) inputs.delete(input);
     $("fields").replaceChildren(...(item?.fields ?? []).map((field) => element("label", { className: "field" }, field.label, numberInput(field, "optimize"))));
   }
-  for (const field of item?.fields ?? []) inputs.set($("fields").querySelector(`[name="${CSS.escape(field.key)}"]`), { ...field, value: valueOf(field) });
+  for (const input of $("fields").querySelectorAll("input")) {
+    const field = item?.fields.find(({ key }) => key === input.name);
+    if (field) inputs.set(input, field);
+  }
   $("remove").hidden = !isAddedHole(selection.key);
 }
 

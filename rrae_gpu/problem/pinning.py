@@ -120,8 +120,7 @@ def bores_in(key: str, hole: Region, inside: np.ndarray, void: np.ndarray, grid:
         raise InputError(f"{key} is a pin in a hole without a wall. Move it onto the part.")
     weights = np.convolve((rims == fullest).all(axis=(1, 2)), [1.0, 1.0])
     flat = Bore.of(np.delete(centre, axis), radius, indices_of(fullest), loads)
-    first = np.diff(weights.cumsum().clip(None, weights.sum() / 2), prepend=0)  # a middle layer belongs to both halves
-    return [flat.drawn_out(axis, own.nonzero()[0], own[own > 0] / weights.sum()) for own in (first, weights - first)]
+    return [flat.drawn_out(axis, own, weights[own] / weights.sum()) for own in np.array_split(weights.nonzero()[0], 2)]
 
 
 def _null_space(matrix: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def as_fields(problems: list[Problem], density: np.ndarray, backend: Backend) ->
     model, meshes = Model(problems, backend, on_device), [problem.mesh for problem in problems]
     fields = {
         "supports": np.stack([np.moveaxis(~mesh.free, 0, -1) for mesh in meshes]),
-        "load": to_host(model.applied * model.free[:, None]).transpose(0, 1, 3, 4, 2) * problems[0].grid.signs.ravel(),
+        "load": np.moveaxis(to_host(model.applied * model.free[:, None]), 2, -1) * problems[0].grid.signs.ravel(),
     }
     for name, own in (("strain_energy", on_device), ("solid_strain_energy", backend.xp.ones_like(on_device))):
         fields[name] = to_host(responses.case_strain_energy(model.deform(model.with_regions(own))).sum(1))

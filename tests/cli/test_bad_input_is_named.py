@@ -110,7 +110,7 @@ def test_a_wrong_shape_says_what_was_expected(cli, run):
 
 def test_a_run_without_models_says_what_to_do(cli):
     cli("sweep --no-train --elements 8x4 --set sweep.train=3 --set sweep.test=0 --out run")
-    for command in ("design run --volume 0.5 --out a.npy", "generate run --out a.npy", "explore run --port 0"):
+    for command in ("design run --volume 0.5 --out a.npy", "generate run --out a.npy", "explore --run run"):
         assert_refused(cli(command), "rrae-gpu train run")
 
 

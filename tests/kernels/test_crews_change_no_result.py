@@ -171,8 +171,8 @@ def test_launches_stay_short(seconds_each):
     budget = 1
     for _ in range(5):
         budget = simp.next_budget(budget, budget * seconds_each)
-        assert budget == 1 or budget * seconds_each <= simp.LAUNCH_SECONDS * (1 + 1e-9)
-    assert budget == simp.MOST_PER_LAUNCH or (budget + 1) * seconds_each > 0.999 * simp.LAUNCH_SECONDS
+        assert budget == 1 or budget * seconds_each <= simp.STEADY.seconds * (1 + 1e-9)
+    assert budget == simp.MOST_PER_LAUNCH or (budget + 1) * seconds_each > 0.999 * simp.STEADY.seconds
 
 
 def test_the_gpu_goes_on_while_designs_are_stored_and_an_error_there_comes_back(stand_in):

@@ -29,7 +29,7 @@ NO_CUPY = 'needs CuPy, but no GPU: pip install -e ".[offline-cuda]"'
 
 @pytest.mark.parametrize(
     ("entry", "dim", "architecture", "most_spilled"),
-    [(solve, 2, 75, 256), (optimize_design, 2, 90, 256), (optimize_design, 3, 90, 2048)],
+    [(optimize_design, 2, 75, 256), (optimize_design, 3, 90, 2048)],
 )
 def test_kernels_compile_within_a_blocks_resources(entry, dim, architecture, most_spilled):
     pytest.importorskip("cupy", minversion="14.3", reason=NO_CUPY)

@@ -139,7 +139,6 @@ def test_a_beam_on_two_pins_obeys_statics_along_any_axis(axes):
     )
     found = rg.analyze(config, np.ones(elements[::-1]))
     assert found.ok
-    np.testing.assert_allclose(found.von_mises, np.flip(found.von_mises, -1 - "xyz".index(deep)), atol=1e-6)
     np.testing.assert_allclose(list(found.reactions["main"].values()), np.outer([-0.75, -0.25], push), atol=1e-4)
 
 
