@@ -128,6 +128,8 @@ def test_a_solid_is_shown_the_right_way_round_and_can_be_cut(visit):
     with serving("--problem", "cantilever", "--elements", "16x8x6", "--set", "loads.force.z=6") as server:
         page = visit(server)
         stroke(page, "move", (16, 0), (16, 2))
+        settle(page)
+        stroke(page, "erase", (0, 9.5), (16, 9.5))  # so that it is far from symmetric in y
         found, surface = rg.check(None, download(page, "npz")), page.evaluate(SURFACE)
         assert found.configs[0].problem.loads["force"].y == 2
         centres = np.broadcast_arrays(*found.configs[0].problem.grid.centres())
